@@ -1,0 +1,321 @@
+"""A message as its wire bytes. Sections are decoded on use, and edits splice the bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from enum import Enum, IntEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from sbconsole.amqp import codec
+from sbconsole.amqp.values import MalformedError, Symbol, Timestamp, UByte, UInt
+
+BATCH_FORMAT = 0x80013700
+
+SEQUENCE_NUMBER = "x-opt-sequence-number"
+ENQUEUE_SEQUENCE_NUMBER = "x-opt-enqueue-sequence-number"
+ENQUEUED_TIME = "x-opt-enqueued-time"
+LOCKED_UNTIL = "x-opt-locked-until"
+LOCK_TOKEN = "x-opt-lock-token"
+SCHEDULED_TIME = "x-opt-scheduled-enqueue-time"
+MESSAGE_STATE = "x-opt-message-state"
+PARTITION_ID = "x-opt-partition-id"
+PARTITION_KEY = "x-opt-partition-key"
+DEAD_LETTER_SOURCE = "x-opt-deadletter-source"
+
+DEAD_LETTER_REASON = "DeadLetterReason"
+DEAD_LETTER_DESCRIPTION = "DeadLetterErrorDescription"
+
+
+class Section(IntEnum):
+    HEADER = 0x70
+    DELIVERY_ANNOTATIONS = 0x71
+    ANNOTATIONS = 0x72
+    FIELDS = 0x73  # the specification's "properties"
+    PROPERTIES = 0x74  # its "application-properties"
+    DATA = 0x75
+    SEQUENCE = 0x76
+    VALUE = 0x77
+    FOOTER = 0x78
+
+
+class State(IntEnum):
+    ACTIVE = 0
+    DEFERRED = 1
+    SCHEDULED = 2
+
+
+class Removal(Enum):
+    REMOVE = "remove"
+
+
+REMOVE = Removal.REMOVE
+"""As a value in `Message.edit`: take the entry out. `None` would set it to null."""
+
+
+class Header(NamedTuple):
+    durable: bool | None = None
+    priority: int | None = None
+    ttl: int | None = None  # milliseconds
+    first_acquirer: bool | None = None
+    delivery_count: int | None = None
+
+
+class Fields(NamedTuple):
+    message_id: Any = None
+    user_id: bytes | None = None
+    to: str | None = None
+    subject: str | None = None
+    reply_to: str | None = None
+    correlation_id: Any = None
+    content_type: str | None = None
+    content_encoding: str | None = None
+    absolute_expiry_time: Timestamp | None = None
+    creation_time: Timestamp | None = None
+    group_id: str | None = None  # the session id
+    group_sequence: int | None = None
+    reply_to_group_id: str | None = None
+
+
+class Body(NamedTuple):
+    """One value for each `DATA`, `SEQUENCE` or `VALUE` section."""
+
+    kind: Section
+    values: Sequence[Any]
+
+
+_BODY_SECTIONS = (Section.DATA, Section.SEQUENCE, Section.VALUE)
+_FIELD_TYPES: dict[str, type] = {
+    "priority": UByte,
+    "ttl": UInt,
+    "delivery_count": UInt,
+    "content_type": Symbol,
+    "content_encoding": Symbol,
+    "group_sequence": UInt,
+}
+_DESCRIPTORS: dict[Any, int] = {section.value: section.value for section in Section} | {
+    "amqp:header:list": Section.HEADER,
+    "amqp:delivery-annotations:map": Section.DELIVERY_ANNOTATIONS,
+    "amqp:message-annotations:map": Section.ANNOTATIONS,
+    "amqp:properties:list": Section.FIELDS,
+    "amqp:application-properties:map": Section.PROPERTIES,
+    "amqp:data:binary": Section.DATA,
+    "amqp:amqp-sequence:list": Section.SEQUENCE,
+    "amqp:amqp-value:*": Section.VALUE,
+    "amqp:footer:map": Section.FOOTER,
+}
+
+Changes = Mapping[str, Any]
+
+
+class Message:
+    """Immutable. `Message().edit(...)` builds one from nothing."""
+
+    def __init__(self, raw: bytes = b"") -> None:
+        self.raw = raw
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Message) and other.raw == self.raw
+
+    def __hash__(self) -> int:
+        return hash(self.raw)
+
+    def __repr__(self) -> str:
+        return f"<Message of {len(self.raw)} bytes>"  # never the content: it may be private
+
+    @cached_property
+    def _spans(self) -> dict[int, tuple[int, int, int]]:
+        """Where each section starts, where its value starts, and where it ends."""
+        spans: dict[int, tuple[int, int, int]] = {}
+        raw, start = self.raw, 0
+        while start < len(raw):
+            code, value_at = _section_at(raw, start)
+            end = codec.skip(raw, value_at)
+            if code not in spans:
+                spans[code] = (start, value_at, end)
+            elif code in _BODY_SECTIONS and spans[code][2] == start:
+                spans[code] = (*spans[code][:2], end)
+            else:
+                raise MalformedError(f"the {Section(code).name.lower()} section appears twice")
+            start = end
+        return spans
+
+    def section(self, section: Section) -> bytes:
+        """A section's bytes, descriptor included; empty if the message has none."""
+        start, _, end = self._spans.get(section, (0, 0, 0))
+        return self.raw[start:end]
+
+    def _decoded(self, section: Section, kind: type) -> Any:
+        span = self._spans.get(section)
+        value = codec.decode(self.raw, span[1])[0] if span else None
+        if value is not None and not isinstance(value, kind):
+            raise MalformedError(f"the {section.name.lower()} section is not a {kind.__name__}")
+        return value or kind()
+
+    @cached_property
+    def header(self) -> Header:
+        return Header(*self._decoded(Section.HEADER, list)[: len(Header._fields)])
+
+    @cached_property
+    def annotations(self) -> Mapping[str, Any]:
+        return self._decoded(Section.ANNOTATIONS, dict)  # type: ignore[no-any-return]
+
+    @cached_property
+    def fields(self) -> Fields:
+        return Fields(*self._decoded(Section.FIELDS, list)[: len(Fields._fields)])
+
+    @cached_property
+    def properties(self) -> Mapping[str, Any]:
+        """The application's own properties."""
+        return self._decoded(Section.PROPERTIES, dict)  # type: ignore[no-any-return]
+
+    @property
+    def body(self) -> Body:
+        for kind in _BODY_SECTIONS:
+            if span := self._spans.get(kind):
+                values, (at, _, end) = [], span
+                while at < end:
+                    value, at = codec.decode(self.raw, _section_at(self.raw, at)[1])
+                    values.append(value)
+                return Body(kind, values)
+        return Body(Section.DATA, [])
+
+    @property
+    def encoded_body(self) -> bytes:
+        return b"".join(self.section(kind) for kind in _BODY_SECTIONS)
+
+    @property
+    def message_id(self) -> str | None:
+        """As text, whichever of its four wire types it has."""
+        value = self.fields.message_id
+        if value is None:
+            return None
+        return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+    @property
+    def session_id(self) -> str | None:
+        return self.fields.group_id
+
+    @property
+    def partition_key(self) -> str | None:
+        return self.annotations.get(PARTITION_KEY)
+
+    @property
+    def sequence_number(self) -> int:
+        """Zero until a broker has stored the message."""
+        return int(self.annotations.get(SEQUENCE_NUMBER) or 0)
+
+    @property
+    def state(self) -> State:
+        return State(self.annotations.get(MESSAGE_STATE) or 0)
+
+    @property
+    def enqueued_at(self) -> datetime | None:
+        return _moment(self.annotations.get(ENQUEUED_TIME))
+
+    @property
+    def scheduled_at(self) -> datetime | None:
+        return _moment(self.annotations.get(SCHEDULED_TIME))
+
+    @property
+    def locked_until(self) -> datetime | None:
+        return _moment(self.annotations.get(LOCKED_UNTIL))
+
+    @property
+    def dead_letter_reason(self) -> str | None:
+        return _text(self.properties.get(DEAD_LETTER_REASON))
+
+    @property
+    def dead_letter_description(self) -> str | None:
+        return _text(self.properties.get(DEAD_LETTER_DESCRIPTION))
+
+    def edit(
+        self,
+        *,
+        header: Changes | None = None,
+        annotations: Changes | None = None,
+        fields: Changes | None = None,
+        properties: Changes | None = None,
+        body: bytes | Body | None = None,
+        without: Iterable[Section] = (),
+    ) -> Message:
+        """A copy with these entries set or removed. Every other entry keeps its bytes."""
+        new: dict[int, bytes] = dict.fromkeys(without, b"")
+        if header:
+            new[Section.HEADER] = self._edited_list(Section.HEADER, Header._fields, header)
+        if annotations:
+            new[Section.ANNOTATIONS] = self._edited_map(Section.ANNOTATIONS, Symbol, annotations)
+        if fields:
+            new[Section.FIELDS] = self._edited_list(Section.FIELDS, Fields._fields, fields)
+        if properties:
+            new[Section.PROPERTIES] = self._edited_map(Section.PROPERTIES, str, properties)
+        if body is not None:
+            kind, values = Body(Section.DATA, [body]) if isinstance(body, bytes) else body
+            new.update(dict.fromkeys(_BODY_SECTIONS, b""))
+            new[kind] = b"".join(_section(kind, codec.encode(value)) for value in values)
+        kept = {code: self.raw[start:end] for code, (start, _, end) in self._spans.items()}
+        return Message(b"".join(part for _, part in sorted((kept | new).items())))
+
+    def _elements(self, section: Section) -> list[bytes]:
+        span = self._spans.get(section)
+        return codec.split(self.raw, span[1]) if span else []
+
+    def _edited_list(self, section: Section, names: Sequence[str], changes: Changes) -> bytes:
+        elements = self._elements(section)
+        for name, value in changes.items():
+            index = names.index(name)
+            if value is None or value is REMOVE:
+                if index < len(elements):
+                    elements[index] = codec.NULL
+                continue
+            elements += [codec.NULL] * (index + 1 - len(elements))
+            wire_type = _FIELD_TYPES.get(name)
+            elements[index] = codec.encode(wire_type(value) if wire_type else value)
+        return _section(section, codec.join(codec.LIST, elements)) if elements else b""
+
+    def _edited_map(self, section: Section, key_type: type[str], changes: Changes) -> bytes:
+        old = self._elements(section)
+        elements: list[bytes] = []
+        for key, value in zip(old[::2], old[1::2], strict=True):
+            if codec.decode(key)[0] not in changes:
+                elements += (key, value)
+        for name, new in changes.items():
+            if new is not REMOVE:
+                elements += (codec.encode(key_type(name)), codec.encode(new))
+        return _section(section, codec.join(codec.MAP, elements)) if elements else b""
+
+
+def pack_batch(messages: Sequence[Message]) -> bytes:
+    """The payload of a `BATCH_FORMAT` transfer. The first message's envelope routes it."""
+    envelope = [messages[0].section(Section.ANNOTATIONS), messages[0].section(Section.FIELDS)]
+    return b"".join(envelope + [_section(Section.DATA, codec.encode(m.raw)) for m in messages])
+
+
+def unpack_batch(payload: bytes) -> list[Message]:
+    return [Message(raw) for raw in Message(payload).body.values]
+
+
+def _section(section: Section, encoded: bytes) -> bytes:
+    return bytes((codec.DESCRIBED, 0x53, section)) + encoded
+
+
+def _section_at(raw: bytes, at: int) -> tuple[int, int]:
+    """The code of the section at `at`, and where its value starts."""
+    if raw[at] != codec.DESCRIBED:
+        raise MalformedError(f"byte {at} does not start a message section")
+    if raw[at + 1 : at + 2] == b"\x53" and len(raw) > at + 2:  # the usual form, and a hot path
+        descriptor, value_at = raw[at + 2], at + 3
+    else:
+        descriptor, value_at = codec.decode(raw, at + 1)
+    if not isinstance(descriptor, int | str) or descriptor not in _DESCRIPTORS:
+        raise MalformedError(f"byte {at} starts an unknown message section")
+    return _DESCRIPTORS[descriptor], value_at
+
+
+def _moment(value: object) -> datetime | None:
+    return value.moment() if isinstance(value, Timestamp) else None
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)

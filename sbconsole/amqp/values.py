@@ -1,0 +1,98 @@
+"""The AMQP 1.0 types that Python lacks, so that a decoded value remembers its wire type.
+
+Plain Python values stand for the rest: `int` is a long, `float` a double, `str` a string and
+`bytes` binary, with `None`, `bool`, `uuid.UUID`, `list` and `dict` as expected.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_EARLIEST = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MILLISECOND
+_LATEST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MILLISECOND
+
+
+class MalformedError(ValueError):
+    """The bytes are not valid AMQP."""
+
+
+class UByte(int):
+    __slots__ = ()
+
+
+class UShort(int):
+    __slots__ = ()
+
+
+class UInt(int):
+    __slots__ = ()
+
+
+class ULong(int):
+    __slots__ = ()
+
+
+class Byte(int):
+    __slots__ = ()
+
+
+class Short(int):
+    __slots__ = ()
+
+
+class Int(int):
+    __slots__ = ()
+
+
+class Timestamp(int):
+    """Milliseconds since 1970, in UTC."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, moment: datetime) -> Timestamp:
+        return cls((moment - _EPOCH) // _MILLISECOND)
+
+    def moment(self) -> datetime:
+        """Clamped, because .NET writes "never" just past the year 9999."""
+        return _EPOCH + min(max(self, _EARLIEST), _LATEST) * _MILLISECOND
+
+
+class Float32(float):
+    __slots__ = ()
+
+
+class Char(str):
+    __slots__ = ()
+
+
+class Symbol(str):
+    __slots__ = ()
+
+
+class Decimal(bytes):
+    """An IEEE 754 decimal of 4, 8 or 16 bytes, as encoded."""
+
+    __slots__ = ()
+
+
+class Array(list[Any]):
+    """Values of one type."""
+
+    __slots__ = ()
+
+
+class Encoded(bytes):
+    """Bytes that are AMQP already, and are written as they are."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Described:
+    descriptor: Any
+    value: Any

@@ -1,0 +1,93 @@
+"""Every failure that the console expects, each with the exit code that it leads to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    REFUSED = 3
+    PARTIAL = 4
+    FINDINGS = 5
+    UNKNOWN = 6
+
+    @classmethod
+    def worst(cls, *codes: Exit) -> Exit:
+        order = (cls.UNKNOWN, cls.FAILED, cls.BAD_INPUT, cls.REFUSED, cls.FINDINGS, cls.PARTIAL)
+        return next((code for code in order if code in codes), cls.DONE)
+
+
+class ConsoleError(Exception):
+    """Its message is shown to the operator as it is, with no traceback."""
+
+    exit = Exit.FAILED
+
+
+class BadInput(ConsoleError):
+    exit = Exit.BAD_INPUT
+
+
+class Refused(ConsoleError):
+    """A guard said no, and nothing has changed."""
+
+    exit = Exit.REFUSED
+
+
+class OutcomeUnknown(ConsoleError):
+    """A change was asked for, and it could not be learned whether it was made."""
+
+    exit = Exit.UNKNOWN
+
+
+class JournalUnwritable(ConsoleError):
+    pass
+
+
+class ServiceError(ConsoleError):
+    """Azure said no, or said nothing."""
+
+
+class Unreachable(ServiceError):
+    """No answer came, so a change may or may not have been made."""
+
+
+class Denied(ServiceError):
+    pass
+
+
+class Throttled(ServiceError):
+    def __init__(self, message: str, retry_after: float = 2.0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class NotFound(ServiceError):
+    pass
+
+
+class Conflict(ServiceError):
+    """It exists already, or another operation on it is under way."""
+
+
+class Unavailable(ServiceError):
+    """The entity is disabled or full; it may take the message later."""
+
+
+class Rejected(ServiceError):
+    """The request or message is one that the service will never take."""
+
+
+class LockLost(ServiceError):
+    pass
+
+
+def did_you_mean(wrong: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing if no name is near."""
+    by_folded = {name.casefold(): name for name in known}
+    nearest = get_close_matches(wrong.casefold(), by_folded, n=1, cutoff=0.5)
+    return f" Did you mean {by_folded[nearest[0]]}?" if nearest else ""
