@@ -1,0 +1,44 @@
+"""Service Bus's SQL filter language: one evaluator for `--where`, rule previews and the sandbox."""
+
+from sbconsole.model.sql.actions import assignments
+from sbconsole.model.sql.analysis import can_match, referenced_properties
+from sbconsole.model.sql.errors import EvaluationError, FilterError
+from sbconsole.model.sql.quoting import as_sql, as_sql_filter, identifier, like_literal, literal
+from sbconsole.model.sql.rules import (
+    CorrelationFilter,
+    Duration,
+    Filter,
+    Instant,
+    NamedValues,
+    Rule,
+    SqlFilter,
+    deliveries,
+    named_values,
+    plain_values,
+)
+from sbconsole.model.sql.where import parse_field, parse_where
+
+__all__ = [
+    "CorrelationFilter",
+    "Duration",
+    "EvaluationError",
+    "Filter",
+    "FilterError",
+    "Instant",
+    "NamedValues",
+    "Rule",
+    "SqlFilter",
+    "as_sql",
+    "as_sql_filter",
+    "assignments",
+    "can_match",
+    "deliveries",
+    "identifier",
+    "like_literal",
+    "literal",
+    "named_values",
+    "parse_field",
+    "parse_where",
+    "plain_values",
+    "referenced_properties",
+]

@@ -1,0 +1,128 @@
+"""Readers for the things that a filter can name."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import lru_cache
+
+from sbconsole.amqp.message import DEAD_LETTER_SOURCE, ENQUEUE_SEQUENCE_NUMBER, Message
+from sbconsole.model import exactjson
+from sbconsole.model.bodies import body_json, body_text
+from sbconsole.model.sql.errors import EvaluationError
+from sbconsole.model.wiretypes import jsonable, native
+
+Reader = Callable[[Message], object]
+
+ABSENT = object()
+UNREADABLE = (EvaluationError, ValueError, TypeError, OverflowError)
+"""What evaluation raises, on a message that is valid or is not."""
+
+TEXT_FIELDS = {
+    "MessageId": "message_id",
+    "CorrelationId": "correlation_id",
+    "To": "to",
+    "ReplyTo": "reply_to",
+    "Label": "subject",
+    "Subject": "subject",
+    "SessionId": "group_id",
+    "ReplyToSessionId": "reply_to_group_id",
+    "ContentType": "content_type",
+}
+
+
+def _text_field(name: str) -> Reader:
+    def read(message: Message) -> str | None:
+        value = getattr(message.fields, name)
+        if isinstance(value, bytes):
+            return value.decode(errors="backslashreplace")
+        return None if value is None else str(value)
+
+    return read
+
+
+def _time_to_live(message: Message) -> timedelta | None:
+    return None if message.header.ttl is None else timedelta(milliseconds=message.header.ttl)
+
+
+def _expiry(message: Message) -> datetime | None:
+    lifetime = _time_to_live(message)
+    return message.enqueued_at + lifetime if message.enqueued_at and lifetime else None
+
+
+SYSTEM_NAMES: dict[str, Reader] = {
+    **{name: _text_field(field) for name, field in TEXT_FIELDS.items()},
+    "PartitionKey": lambda message: native(message.partition_key),
+    "TimeToLive": _time_to_live,
+    "ExpiresAtUtc": _expiry,
+    "EnqueuedTimeUtc": lambda message: message.enqueued_at,
+    "ScheduledEnqueueTimeUtc": lambda message: message.scheduled_at,
+    "SequenceNumber": lambda message: message.sequence_number,
+    "EnqueuedSequenceNumber": lambda m: native(m.annotations.get(ENQUEUE_SEQUENCE_NUMBER)),
+    "DeliveryCount": lambda message: int(message.header.delivery_count or 0),
+    "DeadLetterSource": lambda message: native(message.annotations.get(DEAD_LETTER_SOURCE)),
+    "State": lambda message: message.state.name.lower(),
+    "Size": lambda message: len(message.raw),
+}
+SYSTEM = {name.lower(): read for name, read in SYSTEM_NAMES.items()}
+
+
+def system_property(name: str, missing: object) -> Reader:
+    known = SYSTEM.get(name.lower())
+
+    def read(message: Message) -> object:
+        if known is None:
+            raise EvaluationError(f"there is no system property {name!r}")
+        value = known(message)
+        return missing if value is None else value
+
+    return read
+
+
+def user_property(name: str, missing: object) -> Reader:
+    folded = name.lower()
+
+    def read(message: Message) -> object:
+        properties = message.properties
+        value = properties.get(name, ABSENT)
+        if type(value) is str:
+            return value
+        if value is ABSENT:
+            for key, candidate in properties.items():
+                if str(key).lower() == folded:
+                    return _scalar(candidate)
+            return missing
+        return _scalar(value)
+
+    return read
+
+
+# A filter may name several fields of one body, which is then parsed once.
+_document = lru_cache(maxsize=1)(body_json)
+
+
+def body_field(path: tuple[str | int, ...], missing: object) -> Reader:
+    if not path:
+        return lambda message: missing if (text := body_text(message)) is None else text
+
+    def read(message: Message) -> object:
+        value = _document(message)
+        for step in path:
+            value = _member(value, step)
+        return missing if value is ABSENT else _scalar(value)
+
+    return read
+
+
+def _member(value: object, step: str | int) -> object:
+    if isinstance(step, int):
+        return value[step] if isinstance(value, list) and step < len(value) else ABSENT
+    if not isinstance(value, dict):
+        return ABSENT
+    if step in value:
+        return value[step]
+    return next((member for key, member in value.items() if key.lower() == step.lower()), ABSENT)
+
+
+def _scalar(value: object) -> object:
+    """An array or object is its compact JSON, so that it can be matched and grouped by."""
+    value = native(value)
+    return exactjson.dumps(jsonable(value)) if isinstance(value, list | dict) else value
