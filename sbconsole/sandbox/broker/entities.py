@@ -1,0 +1,364 @@
+"""Queues, topics and subscriptions, and how a sent message finds its way into them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sbconsole.amqp.message import Message, State
+from sbconsole.model.sql import EvaluationError, FilterError, Rule, SqlFilter, deliveries
+from sbconsole.sandbox.broker import intake
+from sbconsole.sandbox.broker.errors import (
+    BadRequest,
+    EntityDisabled,
+    EntityExists,
+    EntityNotFound,
+    NotAllowed,
+    QuotaExceeded,
+)
+from sbconsole.sandbox.broker.queues import MessageQueue
+from sbconsole.sandbox.broker.sessions import SessionQueue
+from sbconsole.sandbox.broker.settings import FIXED_AT_CREATION, KB, MB, Settings, Status, Tier
+from sbconsole.sandbox.broker.store import DEAD_LETTERS, TRANSFER_DEAD_LETTERS, explanation
+from sbconsole.sandbox.broker.stored import DIRECT, Passage, Stored, open_envelope
+
+if TYPE_CHECKING:
+    from sbconsole.sandbox.broker.namespace import Namespace
+
+DEFAULT_RULE = Rule("$Default", SqlFilter("1=1"))
+MAX_SUBSCRIPTIONS = 2000
+STANDARD_PARTITIONS = 16
+
+
+class Counts(NamedTuple):
+    active: int  # with the locked, the deferred, and the expired that nobody has come across
+    dead_letter: int
+    scheduled: int
+    transfer: int
+    transfer_dead_letter: int
+
+    @property
+    def total(self) -> int:
+        return sum(self)
+
+
+@dataclass(slots=True)
+class Counters:
+    """Since the entity was created. A subscription's are not added to its topic's."""
+
+    incoming: int = 0
+    outgoing: int = 0
+    completed: int = 0
+    abandoned: int = 0
+    requests: int = 0  # this and the next two count what came over AMQP
+    throttled: int = 0
+    errors: int = 0
+
+
+class Entity:
+    """Its messages are in `active`, `dead_letters` and `transfer_dead_letters`."""
+
+    has_receivers = True
+    root: Destination  # the queue or topic that senders address
+
+    def __init__(self, namespace: Namespace, path: str, settings: Settings) -> None:
+        self.namespace = namespace
+        self.path = path
+        self.name = path
+        self.settings = settings
+        self.created_at = self.updated_at = namespace.timeline.now
+        self.deleted = False
+        self.size = 0  # in bytes, with dead letters and, for a topic, its subscriptions
+        self.counters = Counters()
+        self.active = SessionQueue(self) if settings.requires_session else MessageQueue(self)
+        self.dead_letters = MessageQueue(self, DEAD_LETTERS)
+        self.transfer_dead_letters = MessageQueue(self, TRANSFER_DEAD_LETTERS)
+        self.queues = (self.active, self.dead_letters, self.transfer_dead_letters)
+        self._sequences = intake.Sequences()
+
+    def counts(self) -> Counts:
+        with self.namespace.timeline:
+            scheduled = self.active.scheduled_count
+            held = len(self.active) - scheduled
+            active, transfer = (0, held) if self.settings.forward_to else (held, 0)
+            dead, transfer_dead = len(self.dead_letters), len(self.transfer_dead_letters)
+            return Counts(active, dead, scheduled, transfer, transfer_dead)
+
+    def update(self, settings: Settings | None = None, **changes: Any) -> None:
+        """Replace the settings, or change some. Every lock on the entity is lost."""
+        with self.namespace.timeline:
+            new = self.namespace.checked(self.path, settings or self.settings, changes, self)
+            for name in FIXED_AT_CREATION:
+                if getattr(new, name) != getattr(self.settings, name):
+                    raise BadRequest(f"'{name}' cannot be changed once the entity exists.")
+            self.settings = new
+            self.updated_at = self.namespace.timeline.now
+            for queue in self.queues:
+                queue.lose_locks()
+                queue.forward()
+            self.namespace.changed(self.path)
+
+    def retire(self) -> None:
+        self.deleted = True
+        for queue in self.queues:
+            queue.wake()
+
+    def check_readable(self) -> None:
+        self._check_status(Status.RECEIVE_DISABLED, "received from")
+
+    def grow(self, size: int) -> None:
+        self.size += size
+        if self.root is not self:
+            self.root.size += size
+
+    def deliver(self, message: Message, partition: int, passage: Passage) -> int:
+        """Make an admitted message available. Returns its sequence number."""
+        stored = self._stored(message, partition, passage)
+        self.active.put(stored)
+        return stored.sequence
+
+    def seeded(self, message: Message) -> Stored:
+        """Like `_stored`, but it decodes only what the entity's settings call for."""
+        root = self.root
+        root.is_new(message)
+        return Stored(
+            self._sequences.next(root.partitions.choose([message], root.settings)),
+            message.raw,
+            self.namespace.timeline.now,
+            min(open_envelope(message.raw)[0].ttl, self.settings.default_ttl),
+            message.session_id if self.settings.requires_session else None,
+        )
+
+    def _stored(self, message: Message, partition: int, passage: Passage) -> Stored:
+        now = self.namespace.timeline.now
+        ttl = min(intake.lifetime(message, now), passage.ttl, self.settings.default_ttl)
+        sequence = self._sequences.next(partition)
+        return Stored(sequence, message.raw, now, ttl, message.session_id, passage)
+
+    def _check_status(self, refusing: Status, action: str) -> None:
+        if self.deleted:
+            raise EntityNotFound(self.path)
+        if self.settings.status in (Status.DISABLED, refusing):
+            raise EntityDisabled(f"Messages cannot be {action} '{self.path}': it is disabled.")
+
+
+class Destination(Entity):
+    """An entity that takes sends."""
+
+    def __init__(self, namespace: Namespace, path: str, settings: Settings) -> None:
+        super().__init__(namespace, path, settings)
+        self.root = self
+        standard = settings.partitioned and namespace.tier is not Tier.PREMIUM
+        self.partitions = intake.Partitions(
+            STANDARD_PARTITIONS if standard else namespace.partitions
+        )
+        self._history = intake.History()
+
+    @property
+    def max_message_bytes(self) -> int:
+        return (self.settings.max_message_kb or 0) * KB
+
+    @property
+    def max_bytes(self) -> int:
+        return self.settings.max_size_mb * MB * self.partitions.count
+
+    @property
+    def credits_per_message(self) -> int:
+        return 1
+
+    def check_writable(self) -> None:
+        self._check_status(Status.SEND_DISABLED, "sent to")
+
+    def send(self, batch: Sequence[Message], passage: Passage = DIRECT) -> list[int]:
+        """Take all of a batch or none of it. Returns sequence numbers, even for duplicates."""
+        with self.namespace.timeline:
+            self._check_batch(batch)
+            partition = self.partitions.choose(batch, self.settings)
+            self.counters.incoming += len(batch)
+            return [self._admit(message, partition, passage) for message in batch]
+
+    def cancel(self, sequences: Iterable[int]) -> None:
+        """Remove scheduled messages."""
+        with self.namespace.timeline:
+            for stored in [self.active.find(number, State.SCHEDULED) for number in set(sequences)]:
+                self.active.remove(stored)
+
+    def is_new(self, message: Message) -> bool:
+        """False for a duplicate. Otherwise its id is remembered from now on."""
+        if not self.settings.requires_duplicate_detection or message.message_id is None:
+            return True
+        key: object = message.message_id
+        if self.partitions.count > 1:
+            key = (key, message.session_id or message.partition_key)
+        new = self._history.add(key, self.namespace.timeline.now, self.settings.duplicate_window)
+        if new and self.namespace.journal:
+            self.namespace.journal.record(self.path, partial(self._history.forget, key))
+        return new
+
+    def _check_batch(self, batch: Sequence[Message]) -> None:
+        self.check_writable()
+        if not 0 < len(batch) <= intake.MAX_BATCH_COUNT:
+            raise NotAllowed(f"A batch holds from 1 to {intake.MAX_BATCH_COUNT} messages.")
+        max_bytes = self.max_message_bytes
+        for message in batch:
+            intake.check_message(message, max_bytes)
+            if self.settings.requires_session and not message.session_id:
+                raise NotAllowed(f"'{self.path}' requires sessions, and the SessionId is not set.")
+        if self.size + sum(len(message.raw) for message in batch) > self.max_bytes:
+            raise QuotaExceeded(f"The maximum entity size has been reached for '{self.path}'.")
+
+    def _admit(self, message: Message, partition: int, passage: Passage) -> int:
+        scheduled = open_envelope(message.raw)[0].scheduled_at > self.namespace.timeline.now
+        if not self.is_new(message):
+            return self._sequences.next(partition) if scheduled else 0
+        if not scheduled:
+            return self.deliver(message, partition, passage)
+        stored = replace(self._stored(message, partition, passage), state=State.SCHEDULED)
+        self.active.put(stored)
+        return stored.sequence
+
+
+class Queue(Destination):
+    pass
+
+
+class Topic(Destination):
+    """Its own `active` holds only scheduled messages."""
+
+    has_receivers = False
+
+    def __init__(self, namespace: Namespace, path: str, settings: Settings) -> None:
+        super().__init__(namespace, path, settings)
+        self._subscriptions: dict[str, Subscription] = {}
+
+    @property
+    def credits_per_message(self) -> int:
+        return 1 + sum(len(subscription.rules) for subscription in self._subscriptions.values())
+
+    def subscriptions(self) -> list[Subscription]:
+        """In order of name."""
+        with self.namespace.timeline:
+            return [self._subscriptions[key] for key in sorted(self._subscriptions)]
+
+    def subscription(self, name: str) -> Subscription:
+        if name.lower() not in self._subscriptions:
+            raise EntityNotFound(f"{self.path}/Subscriptions/{name}")
+        return self._subscriptions[name.lower()]
+
+    def create_subscription(
+        self,
+        name: str,
+        settings: Settings | None = None,
+        *,
+        rules: Iterable[Rule] = (DEFAULT_RULE,),
+        **changes: Any,
+    ) -> Subscription:
+        with self.namespace.timeline:
+            path = f"{self.path}/Subscriptions/{name}"
+            if name.lower() in self._subscriptions:
+                raise EntityExists(path)
+            if len(self._subscriptions) >= MAX_SUBSCRIPTIONS:
+                raise QuotaExceeded(f"A topic has at most {MAX_SUBSCRIPTIONS} subscriptions.")
+            checked = self.namespace.checked(path, settings, changes)
+            subscription = Subscription(self, name, checked, [_valid(rule) for rule in rules])
+            self._subscriptions[name.lower()] = subscription
+            self.namespace.changed(path)
+            return subscription
+
+    def delete_subscription(self, name: str) -> None:
+        with self.namespace.timeline:
+            subscription = self.subscription(name)
+            del self._subscriptions[name.lower()]
+            self.size -= subscription.size
+            subscription.retire()
+            self.namespace.changed(subscription.path)
+
+    def retire(self) -> None:
+        super().retire()
+        for subscription in self._subscriptions.values():
+            subscription.retire()
+
+    def deliver(self, message: Message, partition: int, passage: Passage) -> int:
+        sequence = self._sequences.next(partition)
+        onward = passage._replace(
+            first_sequence=passage.first_sequence or sequence,
+            ttl=min(passage.ttl, self.settings.default_ttl),
+        )
+        for subscription in self._subscriptions.values():
+            subscription.offer(message, partition, onward)
+        return sequence
+
+
+class Subscription(Entity):
+    def __init__(self, topic: Topic, name: str, settings: Settings, rules: list[Rule]) -> None:
+        super().__init__(topic.namespace, f"{topic.path}/Subscriptions/{name}", settings)
+        self.root = self.topic = topic
+        self.name = name
+        self.rules: Sequence[Rule] = _by_name(rules)
+
+    def rule(self, name: str) -> Rule:
+        for rule in self.rules:
+            if rule.name.lower() == name.lower():
+                return rule
+        raise EntityNotFound(f"{self.path}/Rules/{name}")
+
+    def create_rule(self, rule: Rule) -> None:
+        with self.namespace.timeline:
+            if any(rule.name.lower() == other.name.lower() for other in self.rules):
+                raise EntityExists(f"{self.path}/Rules/{rule.name}")
+            self.set_rules([*self.rules, rule])
+
+    def update_rule(self, rule: Rule) -> None:
+        with self.namespace.timeline:
+            old = self.rule(rule.name)
+            self.set_rules([rule if other is old else other for other in self.rules])
+
+    def delete_rule(self, name: str) -> None:
+        with self.namespace.timeline:
+            old = self.rule(name)
+            self.set_rules([other for other in self.rules if other is not old])
+
+    def set_rules(self, rules: Iterable[Rule]) -> None:
+        with self.namespace.timeline:
+            self.rules = _by_name(_valid(rule) for rule in rules)
+            self.namespace.changed(self.path)
+
+    def check_readable(self) -> None:
+        super().check_readable()
+        self.topic.check_readable()
+
+    def offer(self, message: Message, partition: int, passage: Passage) -> None:
+        """Store the copies that the rules select. The sender never learns of a failure here."""
+        if self.settings.status in (Status.DISABLED, Status.SEND_DISABLED):
+            return
+        try:
+            copies = deliveries(self.rules, message)
+        except EvaluationError as error:
+            if self.settings.dead_letter_on_filter_error:
+                why = explanation("FilterException", str(error))
+                self._refuse(message.edit(properties=why), partition, passage)
+            return
+        self.counters.incoming += len(copies)
+        for copy in copies:
+            if self.settings.requires_session and not copy.session_id:
+                why = explanation("Session id is null.", "The subscription requires sessions.")
+                self._refuse(copy.edit(properties=why), partition, passage)
+            else:
+                self.deliver(copy, partition, passage)
+
+    def _refuse(self, message: Message, partition: int, passage: Passage) -> None:
+        self.dead_letters.put(self._stored(message, partition, passage))
+
+
+def _by_name(rules: Iterable[Rule]) -> list[Rule]:
+    return sorted(rules, key=lambda rule: rule.name.lower())
+
+
+def _valid(rule: Rule) -> Rule:
+    try:
+        rule.validate()
+    except FilterError as error:
+        raise BadRequest(f"The rule '{rule.name}' is not valid: {error}") from error
+    return rule

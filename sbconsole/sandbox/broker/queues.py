@@ -1,0 +1,231 @@
+"""Receiving from a store: locks, their expiry, and the ways to settle them."""
+
+from __future__ import annotations
+
+import random
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sbconsole.amqp.message import Message, State
+from sbconsole.sandbox.broker.errors import BrokerError, LockLost, NotAllowed
+from sbconsole.sandbox.broker.log import Log
+from sbconsole.sandbox.broker.store import Store, explanation
+from sbconsole.sandbox.broker.stored import PARTITION_SHIFT, Stored, render
+
+if TYPE_CHECKING:
+    from sbconsole.sandbox.broker.entities import Entity
+
+Properties = Mapping[str, Any] | None
+
+
+class Delivery(NamedTuple):
+    token: bytes  # the lock token's UUID, big-endian
+    message: Message
+
+
+@dataclass(slots=True, eq=False)
+class Receiver:
+    """Whoever holds locks. Once it is gone they cannot be settled, yet they last until expiry."""
+
+    session_id: str | None = None
+    gone: bool = False
+
+
+@dataclass(slots=True)
+class Lock:
+    stored: Stored
+    until: float
+    holder: Receiver
+
+
+_IN_PROCESS = Receiver()
+
+
+class MessageQueue(Store):
+    """An entity's active messages, or one of its dead-letter queues."""
+
+    def __init__(self, entity: Entity, suffix: str = "") -> None:
+        super().__init__(entity, suffix)
+        self._locks: OrderedDict[bytes, Lock] = OrderedDict()  # the first to expire is first
+        self._timer_set = False
+        self._next_partition = 0
+
+    @property
+    def locked_count(self) -> int:
+        with self._timeline:
+            return len(self._locks)
+
+    def open(self) -> Receiver:
+        with self._timeline:
+            self.check_receivable()
+            return Receiver()
+
+    def accept(self, session_id: str | None = None) -> Receiver | None:
+        """Lock the named session, or else the next that has messages; None if none has."""
+        raise NotAllowed(f"'{self.path}' does not use sessions, so a session cannot be accepted.")
+
+    def close(self, receiver: Receiver, orderly: bool = True) -> None:
+        receiver.gone = True
+
+    def check_receivable(self) -> None:
+        self.check_readable()
+        if not self.entity.has_receivers:
+            raise NotAllowed(f"'{self.path}' is a topic: receive from one of its subscriptions.")
+
+    def receive(
+        self, count: int = 1, receiver: Receiver = _IN_PROCESS, *, delete: bool = False
+    ) -> list[Delivery]:
+        """Lock, or with `delete` remove, up to `count` messages. Expired ones go on the way."""
+        with self._timeline:
+            self.check_receivable()
+            lane = self._lane_of(receiver)
+            deliveries: list[Delivery] = []
+            while len(deliveries) < count and (stored := self._head(lane)):
+                if not self._expire_if_due(stored):
+                    lane.discard(stored)
+                    deliveries.append(self._hand_over(stored, receiver, delete))
+            return deliveries
+
+    def receive_deferred(
+        self, sequences: Iterable[int], receiver: Receiver = _IN_PROCESS, *, delete: bool = False
+    ) -> list[Delivery]:
+        with self._timeline:
+            self.check_receivable()
+            self._lane_of(receiver)
+            wanted = list(dict.fromkeys(sequences))
+            for sequence in wanted:
+                self._expire_if_due(self.find(sequence, State.DEFERRED))
+            found = [self.find(sequence, State.DEFERRED) for sequence in wanted]
+            if receiver.session_id and any(s.session_id != receiver.session_id for s in found):
+                raise NotAllowed("A deferred message belongs to another session.")
+            return [self._hand_over(stored, receiver, delete) for stored in found]
+
+    def renew(self, token: bytes) -> float:
+        """When the lock now expires."""
+        with self._timeline:
+            lock = self._held(token)
+            lock.until = self._lock_until(lock.holder)
+            self._locks.move_to_end(token)
+            return lock.until
+
+    def complete(self, token: bytes) -> None:
+        with self._timeline:
+            self.remove(self._held(token).stored)
+            self.entity.counters.completed += 1
+
+    def abandon(self, token: bytes, properties: Properties = None) -> None:
+        with self._timeline:
+            stored = self._held(token).stored
+            self._amend(stored, properties)
+            self._give_back(stored, failed=True)
+            self.entity.counters.abandoned += 1
+
+    def release(self, token: bytes) -> None:
+        """Give a message back as if it had never been delivered."""
+        with self._timeline:
+            self._give_back(self._held(token).stored, failed=False)
+
+    def defer(self, token: bytes, properties: Properties = None) -> None:
+        with self._timeline:
+            stored = self._held(token).stored
+            self._amend(stored, properties)
+            self._unlock(stored)
+            stored.state = State.DEFERRED
+            stored.delivery_count += not self.suffix
+
+    def dead_letter(
+        self,
+        token: bytes,
+        reason: str | None = None,
+        description: str | None = None,
+        properties: Properties = None,
+    ) -> None:
+        with self._timeline:
+            stored = self._held(token).stored
+            if self.suffix:
+                raise NotAllowed("A message in a dead-letter queue cannot be dead-lettered.")
+            self.bury(stored, {**(properties or {}), **explanation(reason, description)})
+
+    def lose_locks(self) -> None:
+        """As an update of the entity does, or a restart of the service."""
+        with self._timeline:
+            for lock in list(self._locks.values()):
+                self._give_back(lock.stored, failed=True)
+            self.wake()
+
+    def _lane_of(self, receiver: Receiver) -> Log:
+        return self._ready
+
+    def _head(self, lane: Log) -> Stored | None:
+        """Partitions take turns, so a partitioned entity keeps no order between them."""
+        stored = lane.first()
+        if stored and stored.sequence >> PARTITION_SHIFT:
+            stored = next(lane.since(self._next_partition << PARTITION_SHIFT), stored)
+            self._next_partition = (stored.sequence >> PARTITION_SHIFT) + 1
+        return stored
+
+    def _hand_over(self, stored: Stored, receiver: Receiver, delete: bool) -> Delivery:
+        self.entity.counters.outgoing += 1
+        token = random.randbytes(16)
+        if delete:
+            self.remove(stored)
+            return Delivery(token, Message(render(stored)))
+        stored.lock_token = token
+        lock = self._locks[token] = Lock(stored, self._lock_until(receiver), receiver)
+        self._watch_expiry()
+        return Delivery(token, Message(render(stored, lock.until)))
+
+    def _lock_until(self, receiver: Receiver) -> float:
+        return self._timeline.now + self.entity.settings.lock_duration
+
+    def _watch_expiry(self) -> None:
+        if self._locks and not self._timer_set:
+            self._timer_set = True
+            # Waking at least each second notices a lock duration that was shortened meanwhile.
+            first = next(iter(self._locks.values()))
+            self._timeline.at(min(first.until, self._timeline.now + 1), self._expire_locks)
+
+    def _expire_locks(self) -> None:
+        now = self._timeline.now
+        while self._locks and (lock := next(iter(self._locks.values()))).until <= now:
+            self._give_back(lock.stored, failed=True)
+        self._timer_set = False
+        self._watch_expiry()
+
+    def _held(self, token: bytes) -> Lock:
+        lock = self._locks.get(token)
+        if lock is None or lock.holder.gone or self.entity.deleted:
+            raise self._lock_lost()
+        return lock
+
+    def _lock_lost(self) -> BrokerError:
+        return LockLost()
+
+    def _unlock(self, stored: Stored) -> None:
+        if stored.lock_token:
+            del self._locks[stored.lock_token]
+            stored.lock_token = None
+
+    def _delete(self, stored: Stored) -> None:
+        super()._delete(stored)
+        self._unlock(stored)
+
+    def _amend(self, stored: Stored, properties: Properties) -> None:
+        if properties:
+            raw = Message(stored.raw).edit(properties=properties).raw
+            self.entity.grow(len(raw) - len(stored.raw))
+            stored.raw = raw
+
+    def _give_back(self, stored: Stored, failed: bool) -> None:
+        self._unlock(stored)
+        limit = self.entity.settings.max_delivery_count
+        if failed and not self.suffix:
+            stored.delivery_count += 1
+            if stored.delivery_count >= limit:
+                why = f"Message could not be consumed after {limit} delivery attempts."
+                self.bury(stored, explanation("MaxDeliveryCountExceeded", why))
+                return
+        if stored.state is State.ACTIVE and not self._expire_if_due(stored):
+            self._offer(stored)

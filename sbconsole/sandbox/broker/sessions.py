@@ -1,0 +1,142 @@
+"""A queue whose messages are received a session at a time, under the session's lock."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+from sbconsole.sandbox.broker.errors import (
+    BrokerError,
+    NotAllowed,
+    SessionCannotBeLocked,
+    SessionLockLost,
+)
+from sbconsole.sandbox.broker.log import Log
+from sbconsole.sandbox.broker.queues import MessageQueue, Receiver
+from sbconsole.sandbox.broker.stored import Stored
+
+if TYPE_CHECKING:
+    from sbconsole.sandbox.broker.entities import Entity
+
+
+@dataclass(slots=True)
+class Session:
+    ready: Log = field(default_factory=Log)
+    holder: Receiver | None = None
+    locked_until: float = 0.0
+    state: bytes | None = None
+    state_set_at: float = 0.0
+
+
+class SessionQueue(MessageQueue):
+    def __init__(self, entity: Entity) -> None:
+        super().__init__(entity)
+        self._sessions: defaultdict[str | None, Session] = defaultdict(Session)
+
+    def open(self) -> Receiver:
+        raise self._needs_session()
+
+    def accept(self, session_id: str | None = None) -> Receiver | None:
+        with self._timeline:
+            self.check_receivable()
+            if session_id is None:
+                free = (name for name, s in self._sessions.items() if s.ready and not s.holder)
+                if (session_id := next(free, None)) is None:
+                    return None
+            session = self._sessions[session_id]
+            if session.holder:
+                raise SessionCannotBeLocked(f"Another receiver holds the session '{session_id}'.")
+            session.holder = Receiver(session_id)
+            self.renew_session(session.holder)
+            return session.holder
+
+    def close(self, receiver: Receiver, orderly: bool = True) -> None:
+        """A client that vanishes keeps its session until the lock expires."""
+        with self._timeline:
+            if orderly and not receiver.gone:
+                self._free(receiver, failed=False)
+            receiver.gone = True
+
+    def locked_until(self, receiver: Receiver) -> float:
+        with self._timeline:
+            return self._session_of(receiver).locked_until
+
+    def renew_session(self, receiver: Receiver) -> float:
+        with self._timeline:
+            session = self._session_of(receiver)
+            session.locked_until = self._timeline.now + self.entity.settings.lock_duration
+            self._timeline.at(session.locked_until, partial(self._expire_session, receiver))
+            return session.locked_until
+
+    def renew(self, token: bytes) -> float:
+        raise NotAllowed("A message of a session has no lock of its own: renew the session's.")
+
+    def state(self, receiver: Receiver) -> bytes | None:
+        with self._timeline:
+            return self._session_of(receiver).state
+
+    def set_state(self, receiver: Receiver, state: bytes | None) -> None:
+        with self._timeline:
+            session = self._session_of(receiver)
+            session.state, session.state_set_at = state, self._timeline.now
+
+    def session_ids(self, state_set_after: float | None = None) -> list[str]:
+        """The sessions that have messages, or else those whose state was set after a moment."""
+        with self._timeline:
+            self.check_readable()
+            if state_set_after is None:
+                found = {stored.session_id for stored in self._log.since()}
+            else:
+                sessions = self._sessions.items()
+                since = max(state_set_after, 0.0)
+                found = {name for name, session in sessions if session.state_set_at > since}
+            return sorted(name for name in found if name is not None)
+
+    def lose_locks(self) -> None:
+        with self._timeline:
+            for session in list(self._sessions.values()):
+                if session.holder:
+                    self._free(session.holder, failed=True)
+            self.wake()
+
+    def _session_of(self, receiver: Receiver) -> Session:
+        if receiver.session_id is None:
+            raise self._needs_session()
+        if receiver.gone:
+            raise SessionLockLost
+        return self._sessions[receiver.session_id]
+
+    def _needs_session(self) -> NotAllowed:
+        return NotAllowed(f"'{self.path}' requires sessions, so a receiver must accept one.")
+
+    def _expire_session(self, receiver: Receiver) -> None:
+        session = self._sessions.get(receiver.session_id)
+        if session and session.holder is receiver and session.locked_until <= self._timeline.now:
+            self._free(receiver, failed=True)
+
+    def _free(self, receiver: Receiver, failed: bool) -> None:
+        receiver.gone = True
+        for lock in [lock for lock in self._locks.values() if lock.holder is receiver]:
+            self._give_back(lock.stored, failed)
+        session = self._sessions.pop(receiver.session_id)
+        session.holder = None
+        if session.ready or session.state is not None:
+            self._sessions[receiver.session_id] = session  # now last in line, so all get a turn
+        self.wake()
+
+    def _lane(self, stored: Stored) -> Log:
+        return self._sessions[stored.session_id].ready
+
+    def _lane_of(self, receiver: Receiver) -> Log:
+        return self._session_of(receiver).ready
+
+    def _lock_until(self, receiver: Receiver) -> float:
+        return self._session_of(receiver).locked_until
+
+    def _watch_expiry(self) -> None:
+        """A message's lock ends only with its session's."""
+
+    def _lock_lost(self) -> BrokerError:
+        return SessionLockLost()

@@ -1,0 +1,231 @@
+"""The messages of one queue or sub-queue: keeping, peeking, expiring and dead-lettering them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from sbconsole.amqp.message import DEAD_LETTER_DESCRIPTION, DEAD_LETTER_REASON, Message, State
+from sbconsole.sandbox.broker.errors import BrokerError, MessageNotFound, NotAllowed
+from sbconsole.sandbox.broker.faults import FailedForward
+from sbconsole.sandbox.broker.log import Log
+from sbconsole.sandbox.broker.settings import KB
+from sbconsole.sandbox.broker.stored import PARTITION_SHIFT, Stored, open_envelope, render
+
+if TYPE_CHECKING:
+    from sbconsole.sandbox.broker.entities import Entity
+
+DEAD_LETTERS = "/$DeadLetterQueue"
+TRANSFER_DEAD_LETTERS = "/$Transfer/$DeadLetterQueue"
+
+MAX_PEEK_COUNT = 250
+MAX_PEEK_BYTES = 256 * KB
+MAX_HOPS = 4
+RETRY_SECONDS = 1.0
+
+
+def explanation(reason: str | None, description: str | None) -> dict[str, Any]:
+    """The properties that say why a message is dead."""
+    properties = {DEAD_LETTER_REASON: reason, DEAD_LETTER_DESCRIPTION: description}
+    return {name: value for name, value in properties.items() if value is not None}
+
+
+class Store:
+    def __init__(self, entity: Entity, suffix: str = "") -> None:
+        self.entity = entity
+        self.suffix = suffix
+        self.path = entity.path + suffix
+        self.scheduled_count = 0
+        self.watchers: list[Callable[[], None]] = []  # told when there may be something to receive
+        self._timeline = entity.namespace.timeline
+        self._log = Log()
+        self._ready = Log()  # those that a receiver could be given
+        self._next_expiry = inf
+        self._forwarding = False
+
+    def __len__(self) -> int:
+        with self._timeline:
+            return len(self._log)
+
+    @property
+    def forward_to(self) -> str | None:
+        if self.suffix == DEAD_LETTERS:
+            return self.entity.settings.forward_dead_letters_to
+        return None if self.suffix else self.entity.settings.forward_to
+
+    def messages(self) -> list[Message]:
+        """Everything held, as a peek would show it, past every limit and refusal."""
+        with self._timeline:
+            return [Message(render(stored)) for stored in self._log.since()]
+
+    def seed(
+        self, messages: Iterable[Message], reason: str | None = None, description: str | None = None
+    ) -> None:
+        """Store messages quickly, past every check. Duplicate detection remembers their ids."""
+        properties = explanation(reason, description)
+        with self._timeline:
+            for message in messages:
+                edited = message.edit(properties=properties) if properties else message
+                self.put(self.entity.seeded(edited))
+
+    def peek(
+        self, start: int = 1, count: int = MAX_PEEK_COUNT, session_id: str | None = None
+    ) -> list[Message]:
+        """One page. Only an empty page means the end."""
+        with self._timeline:
+            self.check_readable()
+            namespace = self.entity.namespace
+            limit = MAX_PEEK_COUNT
+            if namespace.faults.random_peek_pages:
+                limit = namespace.random.randint(1, limit)
+            found = self._log.since(start)
+            if session_id is not None:
+                found = (stored for stored in found if stored.session_id == session_id)
+            page: list[Message] = []
+            size = partition = 0
+            for stored in islice(found, max(min(count, limit), 0)):
+                size += len(stored.raw)
+                if page and (
+                    size > MAX_PEEK_BYTES or stored.sequence >> PARTITION_SHIFT != partition
+                ):
+                    break
+                partition = stored.sequence >> PARTITION_SHIFT
+                page.append(Message(render(stored)))
+            return page
+
+    def check_readable(self) -> None:
+        self.entity.check_readable()
+        if self.forward_to:
+            raise NotAllowed(f"'{self.path}' forwards its messages, so it cannot be read.")
+
+    def find(self, sequence: int, state: State) -> Stored:
+        stored = self._log.get(sequence)
+        if stored is None or stored.state is not state or stored.lock_token:
+            raise MessageNotFound(f"No {state.name.lower()} message has the number {sequence}.")
+        return stored
+
+    def put(self, stored: Stored) -> None:
+        self._insert(stored)
+        if journal := self.entity.namespace.journal:
+            journal.record(self.entity.root.path, partial(self._delete, stored))
+        if self.forward_to:
+            self.forward()
+
+    def remove(self, stored: Stored) -> None:
+        self._delete(stored)
+        if journal := self.entity.namespace.journal:
+            journal.record(self.entity.root.path, partial(self._insert, stored))
+
+    def bury(self, stored: Stored, properties: Mapping[str, Any], transfer: bool = False) -> None:
+        """Move a message to a dead-letter queue, under the same sequence number."""
+        self.remove(stored)
+        raw = Message(stored.raw).edit(properties=properties).raw if properties else stored.raw
+        grave = self.entity.transfer_dead_letters if transfer else self.entity.dead_letters
+        grave.put(replace(stored, raw=raw, state=State.ACTIVE))
+
+    def wake(self) -> None:
+        for watcher in self.watchers:
+            watcher()
+
+    def sweep(self) -> None:
+        """Expire what is overdue, without waiting for a receiver to come across it."""
+        if self._next_expiry > self._timeline.now:
+            return
+        self._next_expiry = inf
+        for stored in list(self._log.since()):
+            waiting = stored.state is State.ACTIVE and not stored.lock_token
+            if waiting and not self._expire_if_due(stored):
+                self._next_expiry = min(self._next_expiry, stored.enqueued_at + stored.ttl)
+
+    def forward(self) -> None:
+        """Pass on what is ready. Messages that a loop brings back wait for the next round."""
+        if self._forwarding:
+            return
+        self._forwarding = True
+        for _ in range(len(self._ready)):
+            stored, target = self._ready.first(), self.forward_to
+            if not (stored and target and self._forward_one(stored, target)):
+                break
+        if self._ready and self.forward_to and not self.entity.deleted:
+            self._timeline.at(self._timeline.now + RETRY_SECONDS, self._forward_again)
+        else:
+            self._forwarding = False
+
+    def _forward_again(self) -> None:
+        self._forwarding = False
+        self.forward()
+
+    def _forward_one(self, stored: Stored, target: str) -> bool:
+        """False if the message must wait, and those behind it."""
+        fate = self.entity.namespace.faults.failed_forward
+        transfer = fate is FailedForward.TRANSFER_DEAD_LETTER
+        passage = stored.passage._replace(
+            hops=stored.passage.hops + 1,
+            first_sequence=stored.passage.first_sequence or stored.sequence,
+            ttl=stored.ttl,
+        )
+        if self.suffix:
+            passage = passage._replace(hops=1, dead_letter_source=self.entity.path)
+        if passage.hops > MAX_HOPS:
+            why = f"A message may be forwarded at most {MAX_HOPS} times."
+            self.bury(stored, explanation("MaxTransferHopCountExceeded", why), transfer)
+            return True
+        try:
+            self.entity.namespace.destination(target).send([Message(stored.raw)], passage)
+        except BrokerError as error:
+            if self.suffix or fate is FailedForward.WAIT:
+                return False
+            self.bury(stored, explanation(type(error).__name__, str(error)), transfer)
+        else:
+            self.remove(stored)
+            self.entity.counters.outgoing += 1
+        return True
+
+    def _lane(self, stored: Stored) -> Log:
+        """Where a message waits for a receiver."""
+        return self._ready
+
+    def _offer(self, stored: Stored) -> None:
+        self._lane(stored).add(stored)
+        if stored.ttl != inf:
+            self._next_expiry = min(self._next_expiry, stored.enqueued_at + stored.ttl)
+        if self.watchers:
+            self.wake()
+
+    def _insert(self, stored: Stored) -> None:
+        self._log.add(stored)
+        self.entity.grow(len(stored.raw))
+        if stored.state is State.ACTIVE:
+            self._offer(stored)
+        elif stored.state is State.SCHEDULED:
+            self.scheduled_count += 1
+            due = max(open_envelope(stored.raw)[0].scheduled_at, self._timeline.now)
+            self._timeline.at(due, partial(self._activate, stored))
+
+    def _delete(self, stored: Stored) -> None:
+        self._log.discard(stored)
+        self.entity.grow(-len(stored.raw))
+        if stored.state is State.SCHEDULED:
+            self.scheduled_count -= 1
+        elif not stored.lock_token:
+            self._lane(stored).discard(stored)
+
+    def _activate(self, stored: Stored) -> None:
+        if self._log.get(stored.sequence) is stored and not self.entity.deleted:
+            self.remove(stored)
+            partition = stored.sequence >> PARTITION_SHIFT
+            self.entity.deliver(Message(stored.raw), partition, stored.passage)
+
+    def _expire_if_due(self, stored: Stored) -> bool:
+        if self.suffix or stored.enqueued_at + stored.ttl > self._timeline.now:
+            return False
+        if self.entity.settings.dead_letter_on_expiry:
+            why = "The message expired and was dead lettered."
+            self.bury(stored, explanation("TTLExpiredException", why))
+        else:
+            self.remove(stored)
+        return True
