@@ -26,7 +26,7 @@ MASK = "***"
 _MAX_WRAPPERS = 4
 _MAX_XML_INDENT = 32
 _BINARY = re.compile(rb"[\x00-\x06]")
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _XML_TOKEN = re.compile(
     r"""<!--.*?--> | <!\[CDATA\[.*?]]> | <\?.*?\?> | <(?:[^>"']|"[^"]*"|'[^']*')*+> | [^<]+""",
     re.DOTALL | re.VERBOSE,
@@ -34,9 +34,9 @@ _XML_TOKEN = re.compile(
 _PATH_STEP = re.compile(r"\[\d+]|\[((?:[^]]|]])+)]|\"([^\"]+)\"|([^.[]+)")
 
 # .NET Binary XML: an element and its namespace, then text records. An odd record ends the element.
-_DATA_CONTRACT = re.compile(
-    rb"@(?:\x06string|\x0cbase64Binary)\x083http://schemas\.microsoft\.com/2003/10/Serialization/"
-)
+_NAMESPACE = b"\x083http://schemas.microsoft.com/2003/10/Serialization/"
+DATA_CONTRACT_STRING = b"@\x06string" + _NAMESPACE
+_DATA_CONTRACT = re.compile(rb"@(?:\x06string|\x0cbase64Binary)" + re.escape(_NAMESPACE))
 _END_ELEMENT = 0x01
 _FIXED_RECORDS = {0x80: b"0", 0x82: b"1", 0x84: b"false", 0x86: b"true", 0xA8: b""}
 _UTF16_RECORDS = {0xB6: 1, 0xB8: 2, 0xBA: 4}
@@ -71,7 +71,7 @@ def read_body(message: Message, decoders: Iterable[BodyDecoder] = ()) -> Readabl
                 return _fit(decoded)
         except Exception as error:  # a plugin's bug must not hide the message
             notes += (f"a plugin's decoder failed with {type(error).__name__}",)
-    content = _unwrapped(message)
+    content = unwrapped(message)
     readable = _formatted(content)
     truncated = content.truncated or readable.truncated
     return _fit(replace(readable, wrappers=notes + content.wrappers, truncated=truncated))
@@ -79,7 +79,7 @@ def read_body(message: Message, decoders: Iterable[BodyDecoder] = ()) -> Readabl
 
 def body_text(message: Message) -> str | None:
     """The whole text inside any wrappers; None if it is binary, or too large to inflate."""
-    content = _unwrapped(message)
+    content = unwrapped(message)
     return None if content.truncated else _text(content)
 
 
@@ -94,7 +94,7 @@ def body_json(message: Message) -> object:
 def preview(message: Message, width: int) -> str:
     """One line of at most `width` characters. It looks only at the start of the body."""
     enough = max(width, 16) * 16
-    content = _unwrapped(message, inflate_up_to=enough)
+    content = unwrapped(message, inflate_up_to=enough)
     start = Content(content.data[:enough], (), content.truncated or len(content.data) > enough)
     text = _text(start)
     line = start.data.hex(" ") if text is None else printable(" ".join(text.split()))
@@ -170,7 +170,8 @@ def _mask(value: object, paths: Sequence[list[str]]) -> object:
     return value
 
 
-def _unwrapped(message: Message, inflate_up_to: int = MAX_INFLATED) -> Content:
+def unwrapped(message: Message, inflate_up_to: int = MAX_INFLATED) -> Content:
+    """The bytes inside every wrapper that is whole."""
     content = payload(message)
     with suppress(EOFError, LookupError, OSError, ValueError, zlib.error):
         while len(content.wrappers) < _MAX_WRAPPERS and not content.truncated:
@@ -185,6 +186,11 @@ def _unwrapped(message: Message, inflate_up_to: int = MAX_INFLATED) -> Content:
             else:
                 break
     return content
+
+
+def data_contract_string(data: bytes) -> bytes:
+    """UTF-8 text as .NET's DataContractSerializer writes a string."""
+    return DATA_CONTRACT_STRING + b"\x9d" + len(data).to_bytes(4, "little") + data
 
 
 def _text_records(data: bytes, at: int) -> bytes:

@@ -100,6 +100,13 @@ def jsonable(value: object) -> Any:
     return str(value)
 
 
+def as_text(value: object) -> str | None:
+    """An id or a name as text, whichever wire type its sender chose."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return None if value is None else str(value)
+
+
 def format_instant(moment: datetime) -> str:
     precision = "microseconds" if moment.microsecond % 1000 else "milliseconds"
     return moment.astimezone(UTC).isoformat(timespec=precision).replace("+00:00", "Z")

@@ -21,7 +21,7 @@ _SETTABLE: dict[str, type] = {
     "timetolive": timedelta,
     "scheduledenqueuetimeutc": datetime,
 }
-_LONGEST_TTL = 2**32 - 1  # the header holds milliseconds in 32 bits
+LONGEST_TTL_MS = 2**32 - 1  # all that the header can hold
 
 
 def compile_action(text: str, parameters: Mapping[str, object]) -> list[Edit]:
@@ -98,7 +98,7 @@ def _set_system(message: Message, name: str, given: object) -> Message:
     value = _system_value(name, given)
     match name.lower():
         case "timetolive":
-            return _with_lifetime(message, value)
+            return with_lifetime(message, value)
         case "partitionkey":
             return message.edit(annotations={PARTITION_KEY: value or REMOVE})
         case "scheduledenqueuetimeutc":
@@ -106,9 +106,9 @@ def _set_system(message: Message, name: str, given: object) -> Message:
     return message.edit(fields={_TEXT_FIELDS[name.lower()]: value})
 
 
-def _with_lifetime(message: Message, lifetime: timedelta | None) -> Message:
+def with_lifetime(message: Message, lifetime: timedelta | None) -> Message:
     """Some SDKs read the header and others subtract the two times, so both must agree."""
-    ttl = None if lifetime is None else min(lifetime // timedelta(milliseconds=1), _LONGEST_TTL)
+    ttl = None if lifetime is None else min(lifetime // timedelta(milliseconds=1), LONGEST_TTL_MS)
     created = message.fields.creation_time
     expiry = None if ttl is None or created is None else Timestamp(created + ttl)
     return message.edit(header={"ttl": ttl}, fields={"absolute_expiry_time": expiry})

@@ -8,7 +8,7 @@ from sbconsole.amqp.message import DEAD_LETTER_SOURCE, ENQUEUE_SEQUENCE_NUMBER, 
 from sbconsole.model import exactjson
 from sbconsole.model.bodies import body_json, body_text
 from sbconsole.model.sql.errors import EvaluationError
-from sbconsole.model.wiretypes import jsonable, native
+from sbconsole.model.wiretypes import as_text, jsonable, native
 
 Reader = Callable[[Message], object]
 
@@ -30,13 +30,7 @@ TEXT_FIELDS = {
 
 
 def _text_field(name: str) -> Reader:
-    def read(message: Message) -> str | None:
-        value = getattr(message.fields, name)
-        if isinstance(value, bytes):
-            return value.decode(errors="backslashreplace")
-        return None if value is None else str(value)
-
-    return read
+    return lambda message: as_text(getattr(message.fields, name))
 
 
 def _time_to_live(message: Message) -> timedelta | None:
@@ -50,7 +44,7 @@ def _expiry(message: Message) -> datetime | None:
 
 SYSTEM_NAMES: dict[str, Reader] = {
     **{name: _text_field(field) for name, field in TEXT_FIELDS.items()},
-    "PartitionKey": lambda message: native(message.partition_key),
+    "PartitionKey": lambda message: as_text(message.partition_key),
     "TimeToLive": _time_to_live,
     "ExpiresAtUtc": _expiry,
     "EnqueuedTimeUtc": lambda message: message.enqueued_at,
