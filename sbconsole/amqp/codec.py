@@ -28,7 +28,7 @@ from sbconsole.amqp.values import (
 )
 
 MAX_NESTING = 64
-MAX_ZERO_WIDTH_ELEMENTS = 65_536
+MAX_ZERO_WIDTH_ELEMENTS = 255  # they take no bytes, so nothing else bounds their memory
 
 DESCRIBED = 0x00
 LIST = 0xC0
@@ -55,7 +55,7 @@ _FIXED_FORMATS: dict[int, tuple[str, Callable[[Any], Any]]] = {
     0x70: ("I", UInt),
     0x71: ("i", Int),
     0x72: ("f", Float32),
-    0x73: ("I", lambda point: Char(chr(point))),
+    0x73: ("I", lambda point: Char("\ufffd" if 0xD800 <= point < 0xE000 else chr(point))),
     0x74: ("4s", Decimal),
     0x80: ("Q", ULong),
     0x81: ("q", int),
@@ -108,17 +108,21 @@ def skip(data: bytes, at: int) -> int:
 
 def split(data: bytes, at: int) -> list[bytes]:
     """The still-encoded elements of the list, or keys and values of the map, at `at`."""
+    end = skip(data, at)
     code = data[at]
     if code in (_EMPTY_LIST, NULL[0]):
         return []
     if code & ~_WIDE not in (LIST, MAP):
         raise MalformedError(f"expected a list or a map at byte {at}")
-    end = skip(data, at)
-    at += 9 if code & _WIDE else 3
+    width = 4 if code & _WIDE else 1
+    at += 1 + 2 * width
+    count = int.from_bytes(data[at - width : at])
     elements = []
     while at < end:
         start, at = at, skip(data, at)
         elements.append(data[start:at])
+    if at > end or len(elements) != count or (code & ~_WIDE == MAP and count % 2):
+        raise MalformedError("a list or map does not hold what its size and count say")
     return elements
 
 
@@ -136,7 +140,7 @@ def encode(value: Any) -> bytes:
         raise TypeError(f"{type(value).__name__} has no AMQP type")
     try:
         return encoder(value)
-    except struct.error as error:
+    except (OverflowError, struct.error) as error:
         raise ValueError(f"{value} does not fit its AMQP type") from error
 
 
@@ -208,6 +212,8 @@ def _array(data: bytes, at: int, end: int, count: int, depth: int) -> Array:
     for _ in range(count):
         element, at = _payload(code, data, at, depth)
         elements.append(element if descriptor is None else Described(descriptor, element))
+    if at > end:
+        raise MalformedError("an array holds more than its size says")
     return elements
 
 

@@ -278,7 +278,8 @@ class Message:
         old = self._elements(section)
         elements: list[bytes] = []
         for key, value in zip(old[::2], old[1::2], strict=True):
-            if codec.decode(key)[0] not in changes:
+            name = codec.decode(key)[0]
+            if not isinstance(name, str) or name not in changes:
                 elements += (key, value)
         for name, new in changes.items():
             if new is not REMOVE:
