@@ -16,9 +16,9 @@ from msgspec import Raw
 from sbconsole.amqp import codec, values
 from sbconsole.amqp.message import PARTITION_KEY, REMOVE, SCHEDULED_TIME, Body, Message, Section
 from sbconsole.model import exactjson, wiretypes
-from sbconsole.model.bodies import data_contract_string
 from sbconsole.model.errors import did_you_mean
 from sbconsole.model.sql.actions import LONGEST_TTL_MS, with_lifetime
+from sbconsole.model.unwrapping import data_contract_string
 
 Record = Mapping[str, Any]
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from sbconsole.amqp.message import Message, Section
-from sbconsole.model import bodies, exactjson
+from sbconsole.model import bodies, exactjson, unwrapping
 from sbconsole.model.errors import BadInput, did_you_mean
 from sbconsole.model.record_edits import EDITABLE, FIELDS, Record, binary, edited, same
 from sbconsole.model.wiretypes import as_text, jsonable, native, type_name
@@ -103,7 +103,7 @@ def _describe_body(message: Message) -> dict[str, str]:
         section, data = "data", b"".join(values)
     else:
         simple = kind is Section.VALUE and len(values) == 1 and type(values[0]) in (str, bytes)
-        section, data = "value" if simple else "structured", bodies.payload(message).data
+        section, data = "value" if simple else "structured", unwrapping.payload(message).data
     with suppress(UnicodeDecodeError):
         if section != "value" or isinstance(values[0], str):
             return {"body_section": section, "body_encoding": "utf-8", "body": data.decode()}
@@ -116,10 +116,10 @@ _LINE_KEYS = frozenset({"version", "source", "raw", "error", *_describe(Message(
 def _editable(message: Message) -> dict[str, Any]:
     described = _describe(message)
     record = {key: described[key] for key in EDITABLE}
-    wrappers = bodies.unwrapped(message).wrappers
+    wrappers = unwrapping.unwrapped(message).wrappers
     wraps_text = wrappers == ("gzip",) or (
         wrappers == ("DataContract",)
-        and bodies.payload(message).data.startswith(bodies.DATA_CONTRACT_STRING)
+        and unwrapping.payload(message).data.startswith(unwrapping.DATA_CONTRACT_STRING)
     )
     if wraps_text and (text := bodies.body_text(message)) is not None:
         record |= {"body_encoding": wrappers[0], "body": text}
@@ -136,6 +136,8 @@ def _archived(record: Record) -> Message:
         message = Message(binary(record["raw"]))
     except ValueError as error:
         raise ValueError(f"raw: {error}") from None
+    if not message.raw:
+        raise ValueError("raw: it is empty")
     if record.keys().isdisjoint(EDITABLE):
         return message
     described = describe(message)

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from sbconsole.amqp.message import DEAD_LETTER_SOURCE, ENQUEUE_SEQUENCE_NUMBER, Message
 from sbconsole.model import exactjson
-from sbconsole.model.bodies import body_json, body_text
 from sbconsole.model.sql.errors import EvaluationError
+from sbconsole.model.unwrapping import body_json, body_text
 from sbconsole.model.wiretypes import as_text, jsonable, native
 
 Reader = Callable[[Message], object]

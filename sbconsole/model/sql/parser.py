@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from sbconsole.amqp.message import DEAD_LETTER_DESCRIPTION, DEAD_LETTER_REASON
 from sbconsole.model.sql import syntax
 from sbconsole.model.sql.errors import FilterError
 from sbconsole.model.sql.lexer import KEYWORDS, Token, tokenize
 
 MAX_NESTING = 32
-DEAD_LETTER_NAMES = {"reason": "DeadLetterReason", "description": "DeadLetterErrorDescription"}
+DEAD_LETTER_NAMES = {"reason": DEAD_LETTER_REASON, "description": DEAD_LETTER_DESCRIPTION}
 
 _COMPARISONS = ("=", "<>", "!=", "<", "<=", ">", ">=")
 _CONSTANTS = {"TRUE": True, "FALSE": False, "NULL": None}
