@@ -153,8 +153,9 @@ def _load(text: str) -> Record:
     try:
         record = exactjson.loads(text.removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
-        line = f"line {error.lineno}, " if "\n" in text else ""
-        problem = error.msg.removesuffix(" at")
+        line, problem = f"line {error.lineno}, ", error.msg.removesuffix(" at")
+        if "\n" not in text:
+            line, problem = "", f"{problem}. Each line must be one whole JSON object."
         raise ValueError(f"not valid JSON at {line}column {error.colno}: {problem}") from None
     if not isinstance(record, dict):
         raise ValueError('expected a JSON object, such as {"body": "text"}')

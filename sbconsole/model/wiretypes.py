@@ -144,7 +144,7 @@ def encode_decimal(number: decimal.Decimal, size: int) -> values.Decimal:
     if isinstance(exponent, str):
         bits = (0b11110 if number.is_infinite() else 0b11111) << (top - 5)
     elif len(digits) > precision or not 0 <= exponent + bias < 3 << (exponent_bits - 2):
-        raise ValueError(f"{number} does not fit a decimal{size * 8}")
+        raise ValueError(f"the number does not fit a decimal{size * 8}")
     else:
         coefficient, width = int("".join(map(str, digits))), top - exponent_bits
         if coefficient >> width:

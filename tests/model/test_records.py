@@ -67,6 +67,7 @@ TYPED = [
 BAD_LINES = {
     "hello": "not valid JSON at column 1",
     '{"body": "a"} {"body": "b"}': "column 15",
+    "[": "Each line must be one whole JSON object",
     '["a"]': "expected a JSON object",
     "{}": 'no "body"',
     '{"body": "", "messageId": "a"}': "unknown key 'messageId'. Did you mean message_id?",
