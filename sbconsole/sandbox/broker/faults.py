@@ -25,7 +25,7 @@ class Faults:
     drop_on_lost_ack: bool = False  # the connection goes too, which spares a client its timeout
     drop_after_transfers: int = 0  # the connection that carries the nth next transfer is dropped
     random_peek_pages: bool = False  # a page holds anything from 1 to 250 messages
-    prompt_expiry: bool = False  # messages expire within a second, even with no receiver
+    prompt_expiry: bool = False  # messages stored from now on expire on time, with no receiver
     failed_forward: FailedForward = FailedForward.DEAD_LETTER
 
     def heal(self) -> None:

@@ -29,7 +29,8 @@ def check_message(message: Message, max_bytes: int) -> None:
         raise MessageTooLarge(f"The message is {size} bytes; the limit is {max_bytes} bytes.")
     try:
         ids = (message.message_id, message.session_id, open_envelope(message.raw)[0].partition_key)
-        properties = message.section(Section.PROPERTIES) if size > MAX_PROPERTY_BYTES else b""
+        large = message.properties and size > MAX_PROPERTY_BYTES  # decoded now, to refuse bad ones
+        properties = message.section(Section.PROPERTIES) if large else b""
         elements = codec.split(properties, codec.skip(properties, 1)) if properties else []
     except MalformedError as error:
         raise BadRequest(f"The message cannot be decoded: {error}.") from error

@@ -70,7 +70,6 @@ class Namespace:
         self.connections: set[Callable[[], None]] = set()  # each call drops one AMQP connection
         self._entities: dict[str, Destination] = {}
         self._second = self._spent_this_second = 0
-        self._swept_at = 0.0
 
     def queues(self) -> list[Queue]:
         """In order of name."""
@@ -182,14 +181,6 @@ class Namespace:
         with self.timeline:
             for drop in list(self.connections):
                 drop()
-
-    def tick(self) -> None:
-        """Run what has fallen due. A server calls this often, for the receivers that wait."""
-        with self.timeline:
-            if self.faults.prompt_expiry and self.timeline.now >= self._swept_at + 1:
-                self._swept_at = self.timeline.now
-                for entity in self.entities():
-                    entity.active.sweep()
 
     def _all(self, kind: type[D]) -> list[D]:
         with self.timeline:

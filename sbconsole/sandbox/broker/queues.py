@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import random
+import os
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -168,7 +168,7 @@ class MessageQueue(Store):
 
     def _hand_over(self, stored: Stored, receiver: Receiver, delete: bool) -> Delivery:
         self.entity.counters.outgoing += 1
-        token = random.randbytes(16)
+        token = os.urandom(16)
         if delete:
             self.remove(stored)
             return Delivery(token, Message(render(stored)))

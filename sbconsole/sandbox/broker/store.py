@@ -9,7 +9,13 @@ from itertools import islice
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from sbconsole.amqp.message import DEAD_LETTER_DESCRIPTION, DEAD_LETTER_REASON, Message, State
+from sbconsole.amqp.message import (
+    DEAD_LETTER_DESCRIPTION,
+    DEAD_LETTER_REASON,
+    DEAD_LETTER_SOURCE,
+    Message,
+    State,
+)
 from sbconsole.sandbox.broker.errors import BrokerError, MessageNotFound, NotAllowed
 from sbconsole.sandbox.broker.faults import FailedForward
 from sbconsole.sandbox.broker.log import Log
@@ -44,7 +50,6 @@ class Store:
         self._timeline = entity.namespace.timeline
         self._log = Log()
         self._ready = Log()  # those that a receiver could be given
-        self._next_expiry = inf
         self._forwarding = False
 
     def __len__(self) -> int:
@@ -131,16 +136,6 @@ class Store:
         for watcher in self.watchers:
             watcher()
 
-    def sweep(self) -> None:
-        """Expire what is overdue, without waiting for a receiver to come across it."""
-        if self._next_expiry > self._timeline.now:
-            return
-        self._next_expiry = inf
-        for stored in list(self._log.since()):
-            waiting = stored.state is State.ACTIVE and not stored.lock_token
-            if waiting and not self._expire_if_due(stored):
-                self._next_expiry = min(self._next_expiry, stored.enqueued_at + stored.ttl)
-
     def forward(self) -> None:
         """Pass on what is ready. Messages that a loop brings back wait for the next round."""
         if self._forwarding:
@@ -168,14 +163,16 @@ class Store:
             first_sequence=stored.passage.first_sequence or stored.sequence,
             ttl=stored.ttl,
         )
+        message = Message(stored.raw)
         if self.suffix:
-            passage = passage._replace(hops=1, dead_letter_source=self.entity.path)
+            passage = passage._replace(hops=1)
+            message = message.edit(annotations={DEAD_LETTER_SOURCE: self.entity.path})
         if passage.hops > MAX_HOPS:
             why = f"A message may be forwarded at most {MAX_HOPS} times."
             self.bury(stored, explanation("MaxTransferHopCountExceeded", why), transfer)
             return True
         try:
-            self.entity.namespace.destination(target).send([Message(stored.raw)], passage)
+            self.entity.namespace.destination(target).send([message], passage)
         except BrokerError as error:
             if self.suffix or fate is FailedForward.WAIT:
                 return False
@@ -191,8 +188,9 @@ class Store:
 
     def _offer(self, stored: Stored) -> None:
         self._lane(stored).add(stored)
-        if stored.ttl != inf:
-            self._next_expiry = min(self._next_expiry, stored.enqueued_at + stored.ttl)
+        if stored.ttl != inf and self.entity.namespace.faults.prompt_expiry:
+            due = max(stored.enqueued_at + stored.ttl, self._timeline.now)
+            self._timeline.at(due, partial(self._expire_if_waiting, stored))
         if self.watchers:
             self.wake()
 
@@ -219,6 +217,10 @@ class Store:
             self.remove(stored)
             partition = stored.sequence >> PARTITION_SHIFT
             self.entity.deliver(Message(stored.raw), partition, stored.passage)
+
+    def _expire_if_waiting(self, stored: Stored) -> None:
+        if self._lane(stored).get(stored.sequence) is stored:
+            self._expire_if_due(stored)
 
     def _expire_if_due(self, stored: Stored) -> bool:
         if self.suffix or stored.enqueued_at + stored.ttl > self._timeline.now:

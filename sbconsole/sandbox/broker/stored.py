@@ -23,7 +23,6 @@ class Passage(NamedTuple):
     hops: int = 0
     first_sequence: int = 0
     ttl: float = inf
-    dead_letter_source: str | None = None
 
 
 DIRECT = Passage()
@@ -74,7 +73,6 @@ _STAMPS = struct.Struct(f">{len(_ENQUEUED_TIME)}sq{len(_SEQUENCE_NUMBER)}sq{len(
 _FIRST_SEQUENCE = _key(names.ENQUEUE_SEQUENCE_NUMBER) + b"\x81"
 _LOCKED_UNTIL = _key(names.LOCKED_UNTIL) + b"\x83"
 _PARTITION_ID = _key(names.PARTITION_ID)
-_DEAD_LETTER_SOURCE = _key(names.DEAD_LETTER_SOURCE)
 _LOCK_SECTION = b"\x00\x53\x71" + codec.join(
     codec.MAP, [_key(names.LOCK_TOKEN), b"\x98" + bytes(16)]
 ).removesuffix(bytes(16))
@@ -144,8 +142,6 @@ def render(stored: Stored, locked_until: float | None = None) -> bytes:
         stamps.append(_PARTITION_ID + codec.encode(Short(partition)))
     if stored.passage.first_sequence:
         stamps.append(_FIRST_SEQUENCE + _LONG.pack(stored.passage.first_sequence))
-    if source := stored.passage.dead_letter_source:
-        stamps.append(_DEAD_LETTER_SOURCE + codec.encode(source))
     content = envelope.annotations + b"".join(stamps)
     count = envelope.annotation_count + 2 * len(stamps) + 4  # the first stamp holds three entries
     return b"".join(

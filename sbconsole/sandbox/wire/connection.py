@@ -86,11 +86,8 @@ class Connection:
         return self._client.namespace.timeline if self._client else nullcontext()
 
     def _check_up(self) -> None:
-        if self._client:
-            namespace = self._client.namespace
-            if namespace.faults.outage:
-                raise Outage
-            namespace.tick()
+        if self._client and self._client.namespace.faults.outage:
+            raise Outage
 
     def _read(self, data: bytes) -> None:
         data, at = self._input + data, 0
