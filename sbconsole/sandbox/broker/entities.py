@@ -213,6 +213,7 @@ class Destination(Entity):
         scheduled = open_envelope(message.raw)[0].scheduled_at > self.namespace.timeline.now
         if not self.is_new(message):
             return self._sequences.next(partition) if scheduled else 0
+        message = intake.identified(message)
         if not scheduled:
             return self.deliver(message, partition, passage)
         stored = replace(self._stored(message, partition, passage), state=State.SCHEDULED)

@@ -6,6 +6,7 @@ import itertools
 import zlib
 from collections import OrderedDict
 from collections.abc import Sequence
+from uuid import uuid4
 
 from sbconsole.amqp import codec
 from sbconsole.amqp.message import Message, Section
@@ -41,6 +42,13 @@ def check_message(message: Message, max_bytes: int) -> None:
         len(element) > MAX_PROPERTY_BYTES for element in elements
     ):
         raise MessageTooLarge("A property may take 32 KB, and all of them together 64 KB.")
+
+
+def identified(message: Message) -> Message:
+    """Azure gives an id to a message that has none, and the JavaScript SDK counts on it."""
+    if message.fields.message_id is not None:
+        return message
+    return message.edit(fields={"message_id": uuid4().hex})
 
 
 def lifetime(message: Message, now: float) -> float:

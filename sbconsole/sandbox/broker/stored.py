@@ -30,7 +30,7 @@ DIRECT = Passage()
 
 @dataclass(slots=True, eq=False)
 class Stored:
-    """`raw` is as it was sent, and only ever replaced by an edit that a client asked for."""
+    """`raw` is as it was sent, but for a missing id and the edits that a client asked for."""
 
     sequence: int
     raw: bytes

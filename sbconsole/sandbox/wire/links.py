@@ -104,23 +104,24 @@ class Inbound(Link):
 
     def on_transfer(self, transfer: Transfer, payload: bytes) -> None:
         first = self._first = self._first or transfer
-        self._parts.append(payload)
         self._size += len(payload)
-        if self._size > self.max_bytes:
-            raise MessageTooLarge(f"The message exceeds this link's {self.max_bytes} bytes.")
+        if self._size <= self.max_bytes:
+            self._parts.append(payload)
         if transfer.more and not transfer.aborted:
             return
-        whole = b"".join(self._parts)
-        self._first, self._parts, self._size = None, [], 0
         if not transfer.aborted:
-            self._settle(first, whole)
+            self._settle(first)
+        self._first, self._parts, self._size = None, [], 0
         self._received += 1
         if self._received % (CREDIT // 2) == 0:
             self.grant_credit()
 
-    def _settle(self, transfer: Transfer, payload: bytes) -> None:
+    def _settle(self, transfer: Transfer) -> None:
         try:
-            outcome = ACCEPTED if self.take(payload, transfer.message_format) else None
+            if self._size > self.max_bytes:
+                raise MessageTooLarge(f"{self._size} bytes is over this link's {self.max_bytes}.")
+            answered = self.take(b"".join(self._parts), transfer.message_format)
+            outcome = ACCEPTED if answered else None
         except MalformedError as error:
             outcome = rejection(BadRequest(f"The message cannot be decoded: {error}."))
         except BrokerError as error:

@@ -55,10 +55,10 @@ def test_scheduled_messages_count_as_seen(premium):
     assert queue.counts()[:3] == (0, 0, 1)
 
 
-def test_messages_without_an_id_are_never_duplicates(premium):
+def test_messages_without_an_id_are_each_given_one(premium):
     queue = premium.create_queue("orders", requires_duplicate_detection=True)
     queue.send(messages(None, None))
-    assert queue.counts().active == 2
+    assert len(set(held(queue.active)) - {None}) == 2
 
 
 @pytest.mark.parametrize(
