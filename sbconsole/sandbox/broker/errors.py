@@ -88,6 +88,10 @@ class ServerBusy(BrokerError):
     status = 503
 
 
+class LinkIdle(BrokerError):
+    condition = "amqp:link:detach-forced"
+
+
 class Outage(BrokerError):
     """Nobody is there to answer: a server drops the connection instead of reporting this."""
 

@@ -63,6 +63,7 @@ class Namespace:
         self.credits_per_second = _UNLIMITED if tier is Tier.PREMIUM else 1000
         self.credits_spent = 0  # since it was created
         self.max_unsettled = 5000  # a link that holds this many deliveries silently gets no more
+        self.max_link_idle = 600.0  # seconds of real time, after which an unused link is detached
         self.secondary = False  # of a Geo-DR pair: its messages cannot be reached
         self.promoting = False  # Geo-Replication refuses traffic meanwhile
         self.journal: Journal | None = None  # set one, and stores and removals are recorded in it

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sbconsole.sandbox.broker import Counters, Grant, Namespace, Receiver, Right, path_of
 from sbconsole.sandbox.broker.access import missing_claim
-from sbconsole.sandbox.broker.errors import BrokerError, Outage, ServerBusy, Unauthorized
+from sbconsole.sandbox.broker.errors import BrokerError, LinkIdle, Outage, ServerBusy, Unauthorized
 
 MANAGEMENT = "/$management"
 _BELOW_ROOT = re.compile(r"/subscriptions/|/\$", re.IGNORECASE)
@@ -27,6 +28,7 @@ class Client:
         self.receiver = Receiver()  # holds the locks taken through `$management`
         self.sessions: dict[tuple[str, str], Receiver] = {}  # by queue path and session id
         self._grants: dict[str, Grant] = {}  # by audience
+        self._used_at: dict[str, float] = {}  # by link name
 
     def put_token(self, audience: str, token: str) -> None:
         grant = self.namespace.access.authenticate(token)
@@ -58,6 +60,14 @@ class Client:
         except BrokerError:
             counters.errors += 1
             raise
+
+    def note_use(self, link_name: str) -> None:
+        self._used_at[link_name] = time.monotonic()
+
+    def check_in_use(self, link_name: str) -> None:
+        limit = self.namespace.max_link_idle
+        if time.monotonic() - self._used_at[link_name] > limit:
+            raise LinkIdle(f"The link is force detached: it was idle for {limit:g} seconds.")
 
     def note_transfer(self) -> None:
         faults = self.namespace.faults

@@ -81,6 +81,7 @@ class Link:
         )
         self.channel.send(reply._replace(**fields))
         self.attached = True
+        self.client.note_use(asked.name)
 
 
 class Inbound(Link):
@@ -144,8 +145,12 @@ class SendLink(Inbound):
         )
         self.grant_credit()
 
+    def advance(self) -> None:
+        self.client.check_in_use(self.attach.name)
+
     def take(self, payload: bytes, message_format: int | None) -> bool:
         client, destination = self.client, self._destination
+        client.note_use(self.attach.name)
         client.note_transfer()
         with client.counted(destination.counters):
             client.admit(Right.SEND, self.path)

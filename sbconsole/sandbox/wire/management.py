@@ -79,6 +79,8 @@ def perform(client: Client, path: str, message: Message) -> Response | None:
     if name not in _OPERATIONS:
         raise UnknownOperation(f"The sandbox has no operation '{name}'.")
     right, operation = _OPERATIONS[name]
+    if link_name := message.properties.get("associated-link-name"):
+        client.note_use(str(link_name))
     queue = client.namespace.resolve(path)
     with client.counted(queue.entity.counters):
         client.admit(right, path)

@@ -65,6 +65,9 @@ class ReceiveLink(Link):
             self._accept_session()
             return
         self.client.admit(Right.LISTEN, self.path)
+        if self._credit:
+            self.client.note_use(self.attach.name)
+        self.client.check_in_use(self.attach.name)
         namespace = self.client.namespace
         room = min(self._credit, namespace.max_unsettled - len(self.unsettled), self.channel.window)
         count = min(room, namespace.credits_left(), _BURST)
@@ -85,6 +88,7 @@ class ReceiveLink(Link):
         if outcome.descriptor not in _ECHOES:
             return
         token = self.unsettled.pop(delivery_id)
+        self.client.note_use(self.attach.name)
         try:
             self.client.namespace.check_traffic()
             self._apply(token, outcome)

@@ -185,3 +185,15 @@ async def test_the_sdks_retry_of_an_applied_complete_reports_a_lost_lock(bus):
         with pytest.raises(exceptions.MessageLockLostError):
             await receiver.complete_message(received)
     assert held(bus.orders.active) == []
+
+
+@together
+async def test_an_idle_link_is_detached_and_its_locks_are_lost(bus):
+    bus.orders.send(messages("a"))
+    async with bus.receiver() as receiver:
+        [received] = await take(receiver, 1)
+        bus.namespace.max_link_idle = 0.2
+        await until(lambda: not bus.orders.active.watchers)
+        with pytest.raises(exceptions.ServiceBusError):
+            await receiver.complete_message(received)
+    assert held(bus.orders.active) == ["a"]
