@@ -44,8 +44,8 @@ class OutcomeUnknown(ConsoleError):
     exit = Exit.UNKNOWN
 
 
-class JournalUnwritable(ConsoleError):
-    pass
+class StoreUnusable(ConsoleError):
+    """A file of ours cannot be read or written: most often, the disk is full."""
 
 
 class ServiceError(ConsoleError):

@@ -1,0 +1,3 @@
+from sbconsole.cli.main import main
+
+main()

@@ -1,0 +1,98 @@
+"""Every client of a fleet, each made and imported when it is first needed."""
+
+from __future__ import annotations
+
+import logging
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from sbconsole.azure.clouds import CLOUDS
+from sbconsole.config.settings import Settings
+
+if TYPE_CHECKING:
+    from sbconsole.azure.access import Access
+    from sbconsole.azure.administration import Administration
+    from sbconsole.azure.credentials import Credential
+    from sbconsole.azure.logs import Logs
+    from sbconsole.azure.messaging import Messaging
+    from sbconsole.azure.metrics import Metrics
+    from sbconsole.azure.network import Network
+    from sbconsole.azure.resources import Resources
+
+# With no handler the SDKs' warnings reach the terminal, and they can quote requests.
+logging.getLogger("azure").addHandler(logging.NullHandler())
+
+
+class Azure:
+    def __init__(self, settings: Settings, timeout: float) -> None:
+        self._settings = settings
+        self._cloud = CLOUDS[settings.cloud.name]
+        self._administration: dict[str, Administration] = {}
+        self._messaging: dict[str, Messaging] = {}
+        self.timeout = timeout
+
+    @cached_property
+    def credential(self) -> Credential:
+        from sbconsole.azure.credentials import Credential
+
+        return Credential(self._settings.auth, self._cloud)
+
+    @cached_property
+    def network(self) -> Network:
+        from sbconsole.azure.network import Network
+
+        return Network(self._settings.network)
+
+    @property
+    def identity(self) -> str | None:
+        """Who is signed in, once a token has been fetched."""
+        return self.credential.identity if "credential" in vars(self) else None
+
+    def access(self, namespace: str) -> Access:
+        from sbconsole.azure.access import Access
+
+        config = self._settings.namespaces[namespace]
+        return Access(namespace, config, self.credential, self.network, self.timeout)
+
+    def administration(self, namespace: str) -> Administration:
+        from sbconsole.azure.administration import Administration
+
+        if namespace not in self._administration:
+            self._administration[namespace] = Administration(self.access(namespace))
+        return self._administration[namespace]
+
+    def messaging(self, namespace: str) -> Messaging:
+        from sbconsole.azure.messaging import Messaging
+
+        if namespace not in self._messaging:
+            self._messaging[namespace] = Messaging(self.access(namespace))
+        return self._messaging[namespace]
+
+    @cached_property
+    def resources(self) -> Resources:
+        from sbconsole.azure.resources import Resources
+
+        endpoint = self._settings.cloud.arm_endpoint or self._cloud.arm
+        return Resources(endpoint, self._cloud, self.credential, self.network, self.timeout)
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        from sbconsole.azure.metrics import Metrics
+
+        endpoint = self._settings.cloud.metrics_endpoint
+        endpoint = endpoint or f"https://{{region}}.{self._cloud.metrics_domain}"
+        return Metrics(endpoint, self._cloud, self.credential, self.network, self.timeout)
+
+    @cached_property
+    def logs(self) -> Logs:
+        from sbconsole.azure.logs import Logs
+
+        endpoint = self._settings.cloud.logs_endpoint or self._cloud.logs
+        return Logs(endpoint, self._cloud, self.credential, self.network, self.timeout)
+
+    async def close(self) -> None:
+        for messaging in self._messaging.values():
+            await messaging.close()
+        for shared in ("network", "credential"):
+            if shared in vars(self):
+                await vars(self)[shared].close()

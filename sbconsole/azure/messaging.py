@@ -1,0 +1,217 @@
+"""One namespace's messages: peeking, sending, receiving and settling, all as bytes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from uuid import UUID
+
+from azure.servicebus import NEXT_AVAILABLE_SESSION, TransportType
+from azure.servicebus.aio import ServiceBusClient
+
+from sbconsole.amqp.message import BATCH_FORMAT, Message, pack_batch
+from sbconsole.azure import seam
+from sbconsole.azure.access import Access
+from sbconsole.model.address import Address, Place
+from sbconsole.model.errors import LockLost, NotFound, ServiceError, Unreachable
+
+MAX_PEEK = 250
+
+_IDLE_LIMIT = 60.0  # links send no heartbeats, so one left longer may be dead
+_TOKENS_PER_REQUEST = 500
+_RECEIVE_BYTES = 8_000_000
+
+L = TypeVar("L", bound=seam.Link)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Delivery:
+    """A message that is locked to us."""
+
+    message: Message
+    lock_token: UUID
+    delivery_id: int | None  # None for a deferred message, which is fetched by number
+
+
+class Sender:
+    def __init__(self, link: seam.SendLink) -> None:
+        self._link = link
+        self._used_at = time.monotonic()
+        self.max_message_bytes = link.max_message_bytes
+        self.max_batch_bytes = link.max_batch_bytes
+
+    @property
+    def is_stale(self) -> bool:
+        return time.monotonic() - self._used_at > _IDLE_LIMIT
+
+    async def send(self, messages: Sequence[Message]) -> None:
+        """All or none, in one attempt. After `Unreachable` they may have been stored."""
+        if len(messages) == 1:
+            await self._link.send(messages[0].raw, 0)
+        else:
+            await self._link.send(pack_batch(messages), BATCH_FORMAT)
+        self._used_at = time.monotonic()
+
+    async def close(self) -> None:
+        await self._link.close()
+
+
+class Receiver:
+    """Each way to settle returns the deliveries that the broker refused, with its reason."""
+
+    def __init__(self, link: seam.ReceiveLink) -> None:
+        self._link = link
+        self.session_id = link.session_id
+        self._session = {} if link.session_id is None else {"session-id": link.session_id}
+
+    async def receive(self, count: int, wait: float, linger: float = 0.25) -> list[Delivery]:
+        """Up to `count`. Fewer does not mean that the entity is empty."""
+        arrivals = await self._link.receive(count, wait, linger, _RECEIVE_BYTES)
+        return [Delivery(Message(a.content), a.lock_token, a.delivery_id) for a in arrivals]
+
+    async def receive_deferred(self, sequence_number: int) -> Delivery:
+        request = {
+            "sequence-numbers": seam.array([seam.long(sequence_number)]),
+            "receiver-settle-mode": seam.unsigned(1),
+        }
+        reply = await self._link.request("receive-by-sequence-number", request | self._session)
+        for entry in reply.get(b"messages") or ():
+            return Delivery(Message(bytes(entry[b"message"])), entry[b"lock-token"], None)
+        raise NotFound(f"The deferred message {sequence_number} is gone.")
+
+    async def complete(self, deliveries: Sequence[Delivery]) -> dict[Delivery, ServiceError]:
+        return await self._settle(deliveries, seam.COMPLETE, "completed")
+
+    async def abandon(self, deliveries: Sequence[Delivery]) -> dict[Delivery, ServiceError]:
+        return await self._settle(deliveries, seam.ABANDON, "abandoned")
+
+    async def dead_letter(
+        self, deliveries: Sequence[Delivery], reason: str, description: str
+    ) -> dict[Delivery, ServiceError]:
+        return await self._settle(deliveries, seam.dead_letter(reason, description), "suspended")
+
+    async def _settle(
+        self, deliveries: Sequence[Delivery], settlement: seam.Settlement, status: str
+    ) -> dict[Delivery, ServiceError]:
+        on_link = {d.delivery_id: d for d in deliveries if d.delivery_id is not None}
+        answers = await self._link.settle(list(on_link), settlement)
+        refused = {on_link[delivery_id]: error for delivery_id, error in answers.items()}
+        for deferred in (d for d in deliveries if d.delivery_id is None):
+            request = {
+                "disposition-status": status,
+                "lock-tokens": seam.array([deferred.lock_token]),
+            }
+            try:
+                await self._link.request("update-disposition", {**request, **self._session})
+            except LockLost as error:
+                refused[deferred] = error
+        return refused
+
+    async def renew(self, deliveries: Sequence[Delivery]) -> None:
+        """Extends their locks, or the session's. A lock that is lost shows when it is settled."""
+        if self._session:
+            await self._link.request("renew-session-lock", self._session)
+            return
+        for start in range(0, len(deliveries), _TOKENS_PER_REQUEST):
+            tokens = [d.lock_token for d in deliveries[start : start + _TOKENS_PER_REQUEST]]
+            with suppress(LockLost):
+                await self._link.request("renew-lock", {"lock-tokens": seam.array(tokens)})
+
+    async def close(self) -> None:
+        await self._link.close()
+
+
+class Messaging:
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._idle: dict[Place, list[tuple[float, seam.Link]]] = {}
+        network = access.network
+        endpoint = access.admin_endpoint if network.uses_websockets else access.amqp_endpoint
+        options: dict[str, Any] = {
+            "retry_total": 0,
+            "ssl_context": network.tls,
+            "custom_endpoint_address": endpoint and f"sb://{endpoint}",
+            "http_proxy": network.websocket_proxy(endpoint or access.host),
+            "transport_type": (
+                TransportType.AmqpOverWebsocket if network.uses_websockets else TransportType.Amqp
+            ),
+        }
+        if secret := access.connection_string(access.host):
+            self._client = ServiceBusClient.from_connection_string(secret, **options)
+        else:
+            self._client = ServiceBusClient(access.host, access.credential, **options)
+
+    async def peek(self, place: Place, start: int, count: int = MAX_PEEK) -> list[Message]:
+        """One page from sequence number `start`, with no lock. Only an empty page is the end."""
+        request = {"from-sequence-number": seam.long(max(start, 1)), "message-count": count}
+        reply = await self._browse(place, "peek-message", request)
+        return [Message(bytes(entry[b"message"])) for entry in reply.get(b"messages") or ()]
+
+    async def cancel_scheduled(self, address: Address, sequence_numbers: Sequence[int]) -> None:
+        request = {"sequence-numbers": seam.array(map(seam.long, sequence_numbers))}
+        await self._browse(Place(address), "cancel-scheduled-message", request)
+
+    async def sender(self, address: Address) -> Sender:
+        endpoint = self._client.get_queue_sender(address.path)  # a topic's is the same on the wire
+        return Sender(await self._opened(seam.SendLink(endpoint, address, self._access.timeout)))
+
+    async def receiver(self, place: Place, session_id: str | None = None) -> Receiver:
+        return await self._receiver(place, session_id=session_id)
+
+    async def next_session(self, place: Place, wait: float) -> Receiver:
+        """Locks any session that has messages. Raises `Unreachable` if none does in time."""
+        return await self._receiver(place, session_id=NEXT_AVAILABLE_SESSION, max_wait_time=wait)
+
+    async def _receiver(self, place: Place, **options: Any) -> Receiver:
+        endpoint = self._client.get_queue_receiver(place.link_path, **options)
+        link = seam.ReceiveLink(endpoint, str(place), self._access.timeout)
+        return Receiver(await self._opened(link))
+
+    async def _browse(self, place: Place, operation: str, request: dict[str, Any]) -> Any:
+        """Each request has a connection to itself, so that several can be in flight."""
+        await self._close_idle(older_than=_IDLE_LIMIT)
+        reused = self._idle[place].pop()[1] if self._idle.get(place) else None
+        link = reused or await self._opened(
+            seam.Link(
+                seam.browser_endpoint(self._client, place.link_path),
+                str(place),
+                self._access.timeout,
+            )
+        )
+        try:
+            reply = await link.request(operation, request)
+        except BaseException as error:
+            await link.close()
+            if reused and isinstance(error, Unreachable):  # it may have died while it was idle
+                for _, sibling in self._idle.pop(place, ()):
+                    await sibling.close()
+                return await self._browse(place, operation, request)
+            raise
+        self._idle.setdefault(place, []).append((time.monotonic(), link))
+        return reply
+
+    async def _opened(self, link: L) -> L:
+        try:
+            await link.open()
+        except BaseException as error:
+            await link.close()
+            if isinstance(error, Unreachable) and not self._access.network.uses_websockets:
+                port = (self._access.amqp_endpoint or self._access.host).partition(":")[2] or 5671
+                hint = f'If port {port} is blocked, set transport = "websockets" under [network].'
+                raise Unreachable(f"{error} {hint}") from error
+            raise
+        return link
+
+    async def _close_idle(self, older_than: float) -> None:
+        limit, stale = time.monotonic() - older_than, []
+        for links in self._idle.values():
+            stale += [link for used_at, link in links if used_at <= limit]
+            links[:] = [(used_at, link) for used_at, link in links if used_at > limit]
+        for link in stale:
+            await link.close()
+
+    async def close(self) -> None:
+        await self._close_idle(older_than=0)

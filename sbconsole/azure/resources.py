@@ -1,0 +1,100 @@
+"""Namespaces and their aliases, through Azure Resource Manager."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any, NamedTuple
+
+from azure.mgmt.servicebus.aio import ServiceBusManagementClient
+
+from sbconsole.azure.clouds import Cloud
+from sbconsole.azure.credentials import Credential
+from sbconsole.azure.errors import asking
+from sbconsole.azure.network import Network
+from sbconsole.model.resources import Alias, AliasRole, Replica, Resource, region_name
+from sbconsole.model.times import now
+
+
+class ResourceId(NamedTuple):
+    subscription: str
+    group: str
+    name: str
+
+    @classmethod
+    def parse(cls, resource_id: str) -> ResourceId:
+        parts = resource_id.strip("/").split("/")
+        return cls(parts[1], parts[3], parts[-1])
+
+
+class Resources:
+    def __init__(
+        self, endpoint: str, cloud: Cloud, credential: Credential, network: Network, timeout: float
+    ) -> None:
+        self._timeout = timeout
+        self._clients: dict[str, ServiceBusManagementClient] = {}
+        self._options: dict[str, Any] = {
+            "credential": credential,
+            "base_url": endpoint,
+            "credential_scopes": [f"{cloud.arm}/.default"],
+            **network.http_options(endpoint),
+        }
+
+    def client(self, subscription: str) -> ServiceBusManagementClient:
+        if subscription not in self._clients:
+            self._clients[subscription] = ServiceBusManagementClient(
+                subscription_id=subscription, **self._options
+            )
+        return self._clients[subscription]
+
+    async def namespace(self, resource_id: str) -> Resource:
+        subscription, group, name = ResourceId.parse(resource_id)
+        client, asked_at = self.client(subscription), now()
+
+        async def aliases() -> list[Any]:
+            return [alias async for alias in client.disaster_recovery_configs.list(group, name)]
+
+        async with asking(f"{name} in ARM", self._timeout):
+            found, listed = await asyncio.gather(
+                client.namespaces.get(group, name), aliases(), return_exceptions=True
+            )
+            if isinstance(found, BaseException):
+                raise found
+            tier = found["sku"]["name"]
+            if isinstance(listed, BaseException):
+                if tier == "Premium":  # the other tiers have no aliases to list
+                    raise listed
+                listed = []
+        properties = found["properties"]
+        replication = properties.get("geoDataReplication") or {}
+        return Resource(
+            id=resource_id,
+            region=region_name(found["location"]),
+            tier=tier,
+            read_at=asked_at,
+            capacity=found["sku"].get("capacity"),
+            provisioning=properties.get("provisioningState"),
+            zone_redundant=properties.get("zoneRedundant"),
+            local_auth=not properties.get("disableLocalAuth"),
+            partitions=properties.get("premiumMessagingPartitions"),
+            private_endpoints=len(properties.get("privateEndpointConnections") or ()),
+            replicas=tuple(map(_replica, replication.get("locations") or ())),
+            max_replication_lag=replication.get("maxReplicationLagDurationInSeconds"),
+            aliases=tuple(map(_alias, listed)),
+        )
+
+
+# The models are read as the mappings that they are: replicaState has no attribute.
+def _replica(location: Any) -> Replica:
+    is_primary = location["roleType"] == "Primary"
+    return Replica(region_name(location["locationName"]), is_primary, location.get("replicaState"))
+
+
+def _alias(config: Any) -> Alias:
+    properties = config["properties"]
+    return Alias(
+        name=config["name"].lower(),
+        role=AliasRole(properties["role"]),
+        provisioning=properties["provisioningState"],
+        partner=properties.get("partnerNamespace") or None,
+        pending_operations=properties.get("pendingReplicationOperationsCount"),
+    )

@@ -1,0 +1,104 @@
+"""The operator at a shell: plans, prompts and progress, all on stderr."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+import sys
+import time
+from contextlib import suppress
+
+import click
+
+from sbconsole.cli.main import complain
+from sbconsole.cli.tables import print_blocks, terminal_width
+from sbconsole.model.errors import BadInput, Refused
+from sbconsole.model.layout import pad
+from sbconsole.model.plans import Plan, Progress
+from sbconsole.model.reports import Report
+from sbconsole.model.text import printable
+from sbconsole.operations.runs import Run
+
+_REDRAW_EVERY = 0.1
+_LOG_EVERY = 5.0
+
+
+class ShellOperator:
+    def __init__(self) -> None:
+        self._run: Run | None = None
+        self._shown_at = 0.0
+        self._last_text = ""
+        self._mid_line = False
+
+    def announce(self, plan: Plan) -> None:
+        self.finish()
+        with suppress(OSError):
+            print_blocks(plan.as_blocks(), sys.stderr)
+            print(file=sys.stderr)
+
+    async def confirm(self, plan: Plan, name_to_type: str | None) -> bool:
+        if not (sys.stdin and sys.stdin.isatty()):
+            raise Refused("There is no terminal to confirm on. Give --yes, or --dry-run to look.")
+        self.announce(plan)
+        if name_to_type is None:
+            return (await _ask("Go ahead? [y/N] ")).lower() in ("y", "yes")
+        answer = await _ask(f"This is production. Type {name_to_type} to go ahead: ")
+        return answer.lower() == name_to_type
+
+    def started(self, run: Run) -> None:
+        self._run = run
+
+    def stop_gently(self, received: signal.Signals) -> bool:
+        """False if there is no run to stop, or Ctrl-C has asked it already."""
+        if self._run is None or (self._run.stop_reason and received is signal.SIGINT):
+            return False
+        self._run.stop(f"interrupted by {received.name}")
+        self.finish()
+        complain("Stopping at the next safe point. Ctrl-C again stops at once.")
+        return True
+
+    def progress(self, progress: Progress) -> None:
+        """A step gets a line. A counter is redrawn on a terminal, or logged now and then."""
+        is_counter, is_terminal = progress.done is not None, sys.stderr.isatty()
+        interval = (_REDRAW_EVERY if is_terminal else _LOG_EVERY) if is_counter else 0
+        if progress.text == self._last_text or time.monotonic() - self._shown_at < interval:
+            return
+        self._shown_at, self._last_text = time.monotonic(), progress.text
+        if is_counter and is_terminal:
+            line = pad(printable(progress.text), (terminal_width(sys.stderr) or 80) - 1)
+            self._write(f"\r{line}")
+            self._mid_line = True
+        else:
+            self.finish()
+            complain(progress.text)
+
+    def interim(self, report: Report) -> None:
+        """A script gets the whole result, once."""
+
+    async def edit(self, text: str) -> str:
+        try:
+            return click.edit(text, extension=".json", require_save=False) or text
+        except click.ClickException as error:
+            raise BadInput(f"{error.format_message()}. Nothing was changed.") from None
+
+    def finish(self) -> None:
+        """Clears the counter's line."""
+        if self._mid_line:
+            self._write("\r\x1b[K")
+            self._mid_line = False
+
+    def _write(self, text: str) -> None:
+        with suppress(OSError):
+            print(text, end="", file=sys.stderr, flush=True)
+
+
+async def _ask(question: str) -> str:
+    """Without blocking the loop, which has signals to handle."""
+    print(question, end="", file=sys.stderr, flush=True)
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(sys.stdin, typed.set)
+    try:
+        await typed.wait()
+    finally:
+        loop.remove_reader(sys.stdin)
+    return str(sys.stdin.readline()).strip()

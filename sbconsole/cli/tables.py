@@ -1,0 +1,84 @@
+"""A report's blocks as text for people. Nothing is cut unless it goes to a terminal."""
+
+from __future__ import annotations
+
+import os
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Any, TextIO
+
+import click
+from rich.cells import cell_len
+
+from sbconsole.model.layout import GAP, fit, pad
+from sbconsole.model.reports import Block, Facts, Lines, Table, Tone, show_cell
+
+Span = tuple[str, Tone]
+
+_STYLES: dict[Tone, dict[str, Any]] = {
+    Tone.MUTED: {"dim": True},
+    Tone.GOOD: {"fg": "green"},
+    Tone.WARNING: {"fg": "yellow"},
+    Tone.CRITICAL: {"fg": "red", "bold": True},
+    Tone.HEADING: {"bold": True},
+}
+_UNLIMITED = 100_000
+
+
+def terminal_width(stream: TextIO) -> int | None:
+    return (os.get_terminal_size(stream.fileno()).columns or 80) if stream.isatty() else None
+
+
+def print_blocks(blocks: Sequence[Block], stream: TextIO) -> None:
+    width = terminal_width(stream)
+    coloured = width is not None and not os.environ.get("NO_COLOR")
+    for number, block in enumerate(blocks):
+        if number:
+            print(file=stream)
+        for line in _lines(block, width or _UNLIMITED):
+            parts = (
+                click.style(text, **_STYLES[tone]) if coloured and tone in _STYLES else text
+                for text, tone in line
+            )
+            print("".join(parts).rstrip(), file=stream)
+
+
+def _lines(block: Block, width: int) -> Iterator[list[Span]]:
+    if block.title:
+        yield [(show_cell(block.title)[0], Tone.HEADING)]
+    match block:
+        case Table():
+            yield from _table(block, width)
+        case Facts():
+            indent = max((len(name) for name, _ in block.items), default=0) + GAP
+            for name, cell in block.items:
+                text, tone = show_cell(cell)
+                for number, part in enumerate(_wrapped(text, width - indent)):
+                    label = pad("" if number else show_cell(name)[0], indent)
+                    yield [(label, Tone.MUTED), (part, tone)]
+        case Lines():
+            for text, tone in map(show_cell, block.lines):
+                for part in _wrapped(text, width) if block.wrap else [text]:
+                    yield [(part, tone)]
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    if len(text) <= width:
+        return [text]
+    return textwrap.wrap(text, max(width, 20), break_on_hyphens=False, break_long_words=False)
+
+
+def _table(table: Table[Any], width: int) -> Iterator[list[Span]]:
+    if not table.rows:
+        yield [(table.empty, Tone.MUTED)]
+        return
+    rows = [[show_cell(column.cell(row)) for column in table.columns] for row in table.rows]
+    if any(column.title for column in table.columns):
+        rows.insert(0, [(show_cell(column.title)[0], Tone.HEADING) for column in table.columns])
+    wanted = [max(cell_len(text) for text, _ in cells) for cells in zip(*rows, strict=True)]
+    widths = fit(table.columns, wanted, width)
+    for cells in rows:
+        yield [
+            (" " * GAP * bool(i) + pad(cells[i][0], w, right=table.columns[i].numeric), cells[i][1])
+            for i, w in widths.items()
+        ]

@@ -1,0 +1,1 @@
+"""The registry of commands, their declarations in `catalog/`, and their handlers."""

@@ -1,0 +1,23 @@
+"""Every built-in command's declaration. Nothing here imports a handler."""
+
+from sbconsole.commands.catalog import (
+    checks,
+    journal,
+    local,
+    messages,
+    recovery,
+    replication,
+    scripting,
+    watching,
+)
+from sbconsole.commands.registry import Command
+
+_TOPICS = (watching, messages, replication, checks, recovery, journal, scripting, local)
+
+BUILT_IN: dict[str, Command] = {c.name: c for topic in _TOPICS for c in topic.COMMANDS}
+
+GROUPS = {
+    "journal": "What was done, and finishing it.",
+    "replicate": "Provision, run and deploy replication.",
+    "sandbox": "A local Service Bus, for demos and drills.",
+}

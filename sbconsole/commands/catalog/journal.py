@@ -1,0 +1,51 @@
+"""Commands on the journal."""
+
+from dataclasses import replace
+
+from sbconsole.commands.catalog.messages import ACCEPT_DATA_LOSS, NO_TRANSFER, RATE
+from sbconsole.commands.registry import Command, Parameter, Risk, Type, flag
+
+_RUN = Parameter("run", "A run's id.", Type.RUN, required=False)
+_WHICH = [_RUN, flag("--last", "The newest run that this can apply to.")]
+
+RESUMERS: dict[str, str] = {
+    "transfer": "sbconsole.commands.transfers:resume",
+    "failover": "sbconsole.commands.recovery:resume",
+}
+"""By `Change.kind`: `async (context, entry, **options) -> Change`, given the options it names."""
+
+COMMANDS = [
+    Command(
+        "journal list",
+        "Who did what and when, newest first.",
+        "sbconsole.commands.journal:list_runs",
+        [Parameter("--limit", "How many runs.", Type.COUNT, default=100)],
+    ),
+    Command(
+        "journal show",
+        "A run's timeline and result.",
+        "sbconsole.commands.journal:show",
+        _WHICH,
+    ),
+    Command(
+        "journal resume",
+        "Finish a run that was interrupted.",
+        "sbconsole.commands.journal:resume",
+        [*_WHICH, RATE, replace(ACCEPT_DATA_LOSS, help="Go on although a message could be lost.")],
+        Risk.CHANGE,
+        blank_result=NO_TRANSFER,
+    ),
+    Command(
+        "journal stop",
+        "Ask a running run to stop at its next safe point.",
+        "sbconsole.commands.journal:stop",
+        _WHICH,
+    ),
+    Command(
+        "journal abandon",
+        "Give up an unfinished run, and release what it claimed.",
+        "sbconsole.commands.journal:abandon",
+        _WHICH,
+        Risk.CHANGE,
+    ),
+]

@@ -1,0 +1,5 @@
+"""Commands for scripts."""
+
+from sbconsole.commands.registry import Command
+
+COMMANDS: list[Command] = []

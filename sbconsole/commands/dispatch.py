@@ -1,0 +1,81 @@
+"""Running an invocation, whoever asked for it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from sbconsole.commands.live import LiveView, is_pattern
+from sbconsole.commands.parser import Invocation
+from sbconsole.commands.registry import Command, Risk
+from sbconsole.model.errors import BadInput, ConsoleError
+from sbconsole.model.plans import Outcome
+from sbconsole.model.reports import Report, Result
+from sbconsole.operations.changes import carry_out
+from sbconsole.operations.context import Context
+
+
+def own_arguments(command: Command, invocation: Invocation) -> dict[str, Any]:
+    """Without those that every command of its risk has, such as `--yes`."""
+    return {p.key: invocation.arguments[p.key] for p in command.parameters}
+
+
+async def dispatch(context: Context, invocation: Invocation) -> Result:
+    command, options = invocation.command, invocation.options
+    if command is None:
+        raise BadInput("Give a command.")
+    context = replace(
+        context,
+        read_only=context.read_only or options.read_only,
+        timeout=context.timeout if options.timeout is None else options.timeout,
+    )
+    arguments = own_arguments(command, invocation)
+    match command.risk:
+        case Risk.LOOK:
+            result: Result = await command.load()(context, **arguments)
+            return result
+        case Risk.LIVE:
+            return await _look_once(context, command.load(), arguments, invocation)
+        case Risk.CHANGE:
+            return await _change(context, command, arguments, invocation)
+        case Risk.LOCAL:
+            raise BadInput(f"{command.name} runs only from a shell: sbconsole {invocation.line}")
+
+
+async def namespaces_to_read(
+    context: Context, view: LiveView, arguments: Mapping[str, Any]
+) -> list[str]:
+    """Looks up the alias first, if the view's `glob` starts with one."""
+    head = (arguments.get("glob") or "*").partition("/")[0]
+    if not is_pattern(head):
+        await context.resolve(head)
+    return view.namespaces(context.monitor.board, arguments)
+
+
+async def _look_once(
+    context: Context, view: LiveView, arguments: Mapping[str, Any], invocation: Invocation
+) -> Report:
+    names = await namespaces_to_read(context, view, arguments)
+    board = await context.monitor.read(view.reads, names)
+    if interval := invocation.arguments["sample"]:
+        await asyncio.sleep(interval)
+        board = await context.monitor.read(view.reads, names)
+    return view(board, **arguments)
+
+
+async def _change(
+    context: Context, command: Command, arguments: Mapping[str, Any], invocation: Invocation
+) -> Report:
+    dry_run, yes = invocation.arguments["dry_run"], invocation.arguments["yes"]
+    try:
+        change = await command.load()(context, **arguments)
+        report = await carry_out(context, change, invocation.line, dry_run=dry_run, yes=yes)
+    except BadInput:
+        raise
+    except ConsoleError as error:
+        data = {"run": None, "outcome": Outcome.of(error.exit), "error": str(error)}
+        report = Report(data, notes=[str(error)], exit=error.exit)
+    missing = {key: value for key, value in command.blank_result.items() if key not in report.data}
+    return replace(report, data={**report.data, **missing})

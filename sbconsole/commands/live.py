@@ -1,0 +1,55 @@
+"""Live views: functions from a board to a report, which the shell and the console share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from sbconsole.model.errors import Exit
+from sbconsole.model.reports import Report
+from sbconsole.operations.board import Board, Reads
+
+
+@dataclass(frozen=True)
+class LiveView:
+    draw: Callable[..., Report]
+    reads: Reads
+
+    def __call__(self, board: Board, **arguments: Any) -> Report:
+        """Unread or stale data never exits 0."""
+        report = self.draw(board, **arguments)
+        gaps = board.gaps(self.reads, self.namespaces(board, arguments))
+        code = Exit.worst(report.exit, Exit.PARTIAL if gaps else Exit.DONE)
+        return replace(report, notes=[*gaps, *report.notes], exit=code)
+
+    def namespaces(self, board: Board, arguments: Mapping[str, Any]) -> list[str]:
+        """Those that the view is about: all, unless its `glob` argument narrows them."""
+        return namespaces_matching(board, arguments.get("glob"))
+
+
+def live(reads: Reads) -> Callable[[Callable[..., Report]], LiveView]:
+    return lambda draw: LiveView(draw, reads)
+
+
+def is_pattern(text: str) -> bool:
+    return any(mark in text for mark in "*?[")
+
+
+def namespaces_matching(board: Board, glob: str | None) -> list[str]:
+    head, slash, _ = (glob or "*").strip().lower().partition("/")
+    if not is_pattern(head):
+        return [board.physical(head)]
+    return [name for name in board.readings if not slash or fnmatchcase(name, head)]
+
+
+def address_test(board: Board, glob: str | None) -> Callable[[str], bool]:
+    """A plain address matches itself and all under it; `*` also matches `/`."""
+    head, slash, path = (glob or "*").strip().rstrip("/").lower().partition("/")
+    pattern = (head if is_pattern(head) else board.physical(head)) + slash + path
+    if pattern == "*":
+        return lambda _: True
+    if not is_pattern(pattern):
+        return lambda address: address == pattern or address.startswith(f"{pattern}/")
+    return lambda address: fnmatchcase(address, pattern) or fnmatchcase(address, f"{pattern}/*")

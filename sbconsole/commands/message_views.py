@@ -1,0 +1,87 @@
+"""How messages are shown: many as a table, or one in full."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from sbconsole.amqp.message import DEAD_LETTER_DESCRIPTION, DEAD_LETTER_REASON, Message, State
+from sbconsole.model.address import Place, SubQueue
+from sbconsole.model.bodies import BodyDecoder, preview, read_body
+from sbconsole.model.records import describe, show_value
+from sbconsole.model.reports import Block, Cell, Column, Comparison, Facts, Lines, Report, Table
+from sbconsole.model.text import command_line, printable_lines
+from sbconsole.model.times import show_duration
+from sbconsole.model.wiretypes import type_name
+
+_PREVIEW_WIDTH = 120
+
+
+def message_table(place: Place, messages: Sequence[Message]) -> Table[Message]:
+    def actions(message: Message) -> dict[str, str]:
+        if not place.is_dead_letters:
+            return {}
+        source = [place.address] if place.sub_queue is SubQueue.DEAD_LETTER else place.arguments
+        return {"replay": command_line("replay", *source, "--seq", message.sequence_number)}
+
+    columns: list[Column[Message]] = [
+        Column("SEQ", lambda message: str(message.sequence_number), numeric=True),
+        Column("ENQUEUED", lambda message: message.enqueued_at),
+        Column("MESSAGE ID", lambda message: message.message_id or "", flexible=True),
+        Column("REASON", lambda message: message.dead_letter_reason or "", flexible=True)
+        if place.is_dead_letters
+        else Column("STATE", lambda message: message.state.name.lower(), optional=True),
+        Column("BODY", lambda message: preview(message, _PREVIEW_WIDTH), flexible=True),
+    ]
+    return Table(
+        columns,
+        messages,
+        empty="No messages.",
+        key=lambda m: str(m.sequence_number),
+        actions=actions,
+    )
+
+
+def message_blocks(message: Message, decoders: Iterable[BodyDecoder] = ()) -> list[Block]:
+    """The envelope, the properties with their wire types, and the body made readable."""
+    fields, ttl = message.fields, message.header.ttl
+    envelope: list[tuple[str, Cell]] = [
+        ("Sequence number", str(message.sequence_number)),
+        ("Message id", message.message_id),
+        ("Enqueued", message.enqueued_at),
+        ("State", None if message.state is State.ACTIVE else message.state.name.lower()),
+        ("Scheduled for", message.scheduled_at),
+        ("Reason", message.dead_letter_reason),
+        ("Description", message.dead_letter_description),
+        ("Delivery count", describe(message)["delivery_count"]),
+        ("Session", message.session_id),
+        ("Partition key", message.partition_key),
+        ("Subject", fields.subject),
+        ("Correlation id", fields.correlation_id and show_value(fields.correlation_id)),
+        ("Content type", fields.content_type),
+        ("To", fields.to),
+        ("Reply to", fields.reply_to),
+        ("Time to live", ttl and show_duration(ttl / 1000)),
+    ]
+    shown_above = (DEAD_LETTER_REASON, DEAD_LETTER_DESCRIPTION)
+    properties = [item for item in message.properties.items() if item[0] not in shown_above]
+    columns: list[Column[tuple[str, object]]] = [
+        Column("PROPERTY", lambda item: str(item[0]), flexible=True),
+        Column("TYPE", lambda item: type_name(item[1])),
+        Column("VALUE", lambda item: show_value(item[1]), flexible=True),
+    ]
+    body = read_body(message, decoders)
+    form = " in ".join([body.kind, *reversed(body.wrappers)]) + ", cut short" * body.truncated
+    return [
+        Facts([(name, cell) for name, cell in envelope if cell is not None]),
+        Table(columns, properties, empty="No properties."),
+        Lines(printable_lines(body.text), title=f"BODY ({form})", wrap=body.kind != "hex"),
+    ]
+
+
+def comparison_report(comparison: Comparison) -> Report:
+    """For a shell, where the copies follow one another."""
+    blocks: list[Block] = []
+    for place, message in comparison.messages:
+        blocks += [Lines([], title=str(place)), *message_blocks(message)]
+    copies = [{"address": place.address, **describe(m)} for place, m in comparison.messages]
+    return Report({"messages": copies}, blocks, records="messages")

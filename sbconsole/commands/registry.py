@@ -1,0 +1,94 @@
+"""How a command is declared. The shell, the `:` bar, the palette and help all derive from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pkgutil import resolve_name
+from typing import Any
+
+
+class Type(Enum):
+    """Decides how a value is checked, and what is offered to complete it."""
+
+    TEXT = auto()
+    ADDRESS = auto()
+    NAME = auto()  # of a namespace, an alias or a group
+    RUN = auto()
+    FILE = auto()
+    COUNT = auto()  # one or more
+    NUMBER = auto()  # zero or more
+    DURATION = auto()
+    MOMENT = auto()
+    FLAG = auto()
+
+
+class Risk(Enum):
+    LOOK = auto()
+    """`async (context, **arguments) -> Result`"""
+    LIVE = auto()
+    """A `LiveView`, which draws a board. The console draws it again whenever the board changes."""
+    CHANGE = auto()
+    """`async (context, **arguments) -> Change`. It gets a plan, the guards and the journal."""
+    LOCAL = auto()
+    """`async (options, **arguments) -> Report`. It needs no config, and runs only from a shell."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An option if its name starts with `--`, and otherwise a positional argument."""
+
+    name: str
+    help: str
+    type: Type = Type.TEXT
+    default: Any = None
+    choices: Sequence[str] = ()
+    required: bool | None = None  # by default, arguments are and options are not
+    many: bool = False
+    keyword: str | None = None  # the handler's name for it, where the plain one will not do
+    short: str | None = None
+    hidden: bool = False
+
+    @property
+    def is_option(self) -> bool:
+        return self.name.startswith("--")
+
+    @property
+    def is_required(self) -> bool:
+        return not self.is_option if self.required is None else self.required
+
+    @property
+    def key(self) -> str:
+        return self.keyword or self.name.removeprefix("--").replace("-", "_")
+
+
+def flag(name: str, meaning: str) -> Parameter:
+    return Parameter(name, meaning, Type.FLAG, default=False)
+
+
+_DRY_RUN = flag("--dry-run", "Show the plan, and change nothing.")
+_YES = Parameter("--yes", "Do not ask. No guard is overridden.", Type.FLAG, False, short="-y")
+_WATCH = flag("--watch", "Keep reading, and print again after each change.")
+_SAMPLE = Parameter("--sample", "Read twice, this far apart, to measure rates.", Type.DURATION)
+_BY_RISK = {Risk.CHANGE: (_DRY_RUN, _YES), Risk.LIVE: (_WATCH, _SAMPLE)}
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str  # one word, or a group's and its own: "journal resume"
+    summary: str
+    handler: str | Callable[..., Any]
+    """As "module:name" it is imported on use, which keeps `--help` quick."""
+    parameters: Sequence[Parameter] = ()
+    risk: Risk = Risk.LOOK
+    details: str = ""
+    blank_result: Mapping[str, Any] = field(default_factory=dict)
+    """The JSON keys of a change that ended before it had a plan."""
+
+    @property
+    def all_parameters(self) -> Sequence[Parameter]:
+        return (*self.parameters, *_BY_RISK.get(self.risk, ()))
+
+    def load(self) -> Any:
+        return resolve_name(self.handler) if isinstance(self.handler, str) else self.handler

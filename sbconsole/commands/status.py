@@ -1,0 +1,143 @@
+"""`status`: entity depths, with their trend and rate."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sbconsole.commands.live import address_test, is_pattern, live, namespaces_matching
+from sbconsole.model.entities import Entity, Kind
+from sbconsole.model.errors import BadInput, did_you_mean
+from sbconsole.model.readings import Health, Reading
+from sbconsole.model.reports import Cell, Column, Report, Table, Tone, Toned, show_rate, sparkline
+from sbconsole.model.text import command_line
+from sbconsole.model.times import age, show_duration
+from sbconsole.model.trends import Measure
+from sbconsole.operations.board import Board, Reads
+
+TREND_POINTS = 8
+
+
+@live(Reads.DEPTHS)
+def status(board: Board, *, glob: str | None) -> Report:
+    readings = [board.readings[name] for name in namespaces_matching(board, glob)]
+    wanted = address_test(board, glob)
+    entities = [e for reading in readings for e in reading.entities.values() if wanted(e.address)]
+    all_read = all(reading.contact.ok for reading in readings)
+    if glob and "/" in glob.strip("/") and not is_pattern(glob) and not entities and all_read:
+        raise BadInput(f"{glob} does not exist.{did_you_mean(glob, readings[0].entities)}")
+    data = {
+        "namespaces": map(namespace_record, readings),
+        "entities": (entity_record(board, entity) for entity in entities),
+    }
+    empty = "No entities." if all_read else "No entities have been read yet."
+    table = Table(
+        _columns(board), entities, empty=empty, key=lambda e: e.address, actions=entity_actions
+    )
+    return Report(data, [table], records="entities")
+
+
+def namespace_record(reading: Reading) -> dict[str, Any]:
+    return {
+        "name": reading.name,
+        "state": reading.contact.health,
+        "cause": reading.contact.cause,
+        "tier": reading.tier,
+        "read_at": reading.read_at,
+    }
+
+
+def entity_record(board: Board, entity: Entity) -> dict[str, Any]:
+    return {
+        "address": entity.address,
+        "kind": entity.kind,
+        "status": entity.definition.status,
+        "active": entity.active,
+        "dead_letter": entity.dead_letter,
+        "scheduled": entity.scheduled,
+        "transfer_dead_letter": entity.transfer_dead_letter,
+        "size_bytes": entity.size_bytes,
+        "active_per_minute": rate(board, entity, "active"),
+        "dead_letter_per_minute": rate(board, entity, "dead"),
+        "read_at": entity.read_at,
+    }
+
+
+def rate(board: Board, entity: Entity, measure: Measure) -> float | None:
+    """Unknown while the namespace is not answering: the last rate says nothing about now."""
+    name = entity.address.namespace
+    is_live = board.readings[name].contact.ok
+    per_minute = board.trend(name).per_minute(entity.address, measure) if is_live else None
+    return per_minute and round(per_minute, 1)
+
+
+def entity_actions(entity: Entity) -> dict[str, str]:
+    address = entity.address
+    actions = {"show": command_line("show", address), "peek": command_line("peek", address)}
+    if entity.kind is Kind.TOPIC:
+        return actions | {"open": command_line("status", f"{address}/subscriptions/*")}
+    only_transfer = entity.transfer_dead_letter and not entity.dead_letter
+    sub_queue = ["--transfer-dlq"] if only_transfer else []
+    dead_letters = command_line("peek", address, *(sub_queue or ["--dlq"]))
+    return actions | {
+        "open": dead_letters if entity.dead and not entity.active else actions["peek"],
+        "dead-letters": dead_letters,
+        "triage": command_line("triage", address, *sub_queue),
+        "replay": command_line("replay", address, *sub_queue),
+        "audit": command_line("dedup-audit", address),
+    }
+
+
+def dead_cell(board: Board, count: int | None) -> Cell:
+    limits = board.settings.thresholds
+    if not count or count < limits.dead_letters_warning:
+        return count
+    return Toned(count, Tone.CRITICAL if count >= limits.dead_letters_critical else Tone.WARNING)
+
+
+def staleness(reading: Reading) -> Cell:
+    """Empty while a namespace answers; otherwise how old its values are."""
+    if reading.contact.ok or not reading.read_at:
+        return ""
+    tone = Tone.MUTED if reading.contact.health is Health.WAITING else Tone.WARNING
+    return Toned(f"{show_duration(age(reading.read_at))} old", tone)
+
+
+def _columns(board: Board) -> list[Column[Entity]]:
+    def unless_topic(entity: Entity, cell: Cell) -> Cell:
+        return "" if entity.kind is Kind.TOPIC else cell
+
+    def trend(entity: Entity) -> Cell:
+        values = board.trend(entity.address.namespace).series(
+            entity.address, "active", TREND_POINTS
+        )
+        return unless_topic(entity, sparkline(values))
+
+    def rate_column(title: str, measure: Measure) -> Column[Entity]:
+        return Column(
+            title,
+            lambda e: unless_topic(e, show_rate(rate(board, e, measure))),
+            numeric=True,
+            optional=measure == "dead",
+            sort=lambda e: rate(board, e, measure) or 0,
+        )
+
+    def note(entity: Entity) -> Cell:
+        if stale := staleness(board.readings[entity.address.namespace]):
+            return stale
+        if entity.definition.status != "Active":
+            return Toned(entity.definition.status, Tone.WARNING)
+        if entity.transfer_dead_letter:
+            return Toned(f"{entity.transfer_dead_letter:,} transfer", Tone.WARNING)
+        return Toned(f"> {entity.definition.forward_to}", Tone.MUTED) if entity.forwards_to else ""
+
+    return [
+        Column("ADDRESS", lambda e: e.address, flexible=True),
+        Column("ACTIVE", lambda e: unless_topic(e, e.active), numeric=True),
+        Column("TREND", trend, optional=True),
+        rate_column("RATE", "active"),
+        Column("DEAD", lambda e: unless_topic(e, dead_cell(board, e.dead_letter)), numeric=True),
+        rate_column("DYING", "dead"),
+        Column("SCHED", lambda e: e.scheduled or "", numeric=True, optional=True),
+        Column("KIND", lambda e: Toned(e.kind, Tone.MUTED), optional=True),
+        Column("NOTE", note),
+    ]

@@ -1,0 +1,7 @@
+"""`[console]`: how the console looks, and its keys."""
+
+from sbconsole.config.section import Section
+
+
+class Console(Section):
+    pass

@@ -1,0 +1,167 @@
+"""Reading the config file. Every error names the file, the key and the cause."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from enum import Enum
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import msgspec
+import platformdirs
+
+from sbconsole.config.section import Duration, Section
+from sbconsole.config.settings import VERSION, Settings
+from sbconsole.model.address import Address
+from sbconsole.model.errors import BadInput, did_you_mean
+from sbconsole.model.times import parse_duration
+
+MAX_BYTES = 1_000_000
+_NAME = re.compile(r"\w[\w.-]*")
+_TYPE_NAMES = {"str": "text", "int": "a whole number", "bool": "true or false", "array": "a list"}
+
+NO_CONFIG = """There is no config at {path}.
+
+  sbconsole init               write one from your Azure subscriptions
+  sbconsole --namespace HOST   look at one namespace, with no config
+  sbconsole --demo             try the console on a local sandbox"""
+
+
+def default_config() -> Path:
+    return platformdirs.user_config_path("sbconsole") / "config.toml"
+
+
+def default_state_dir() -> Path:
+    return platformdirs.user_state_path("sbconsole")
+
+
+def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    """A small UTF-8 file that a user wrote."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(max_bytes + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text) > max_bytes:
+        raise BadInput(f"{path}: the file is larger than the limit of {max_bytes:,} bytes.")
+    return text
+
+
+def load(path: Path) -> Settings:
+    if not path.exists():
+        raise BadInput(NO_CONFIG.format(path=path))
+    text = read_text(path)
+    try:
+        document = tomllib.loads(text)
+        if document.get("version", VERSION) != VERSION:
+            raise BadInput(f"version: this sbconsole reads version {VERSION} of the config")
+        settings: Settings = _Reader(path.parent).section(document, Settings, "")
+        _check_references(settings)
+    except (BadInput, tomllib.TOMLDecodeError) as error:
+        raise BadInput(f"{path}: {str(error).rstrip('.')}.".replace("?.", "?")) from None
+    except RecursionError:
+        raise BadInput(f"{path}: the values are nested too deeply.") from None
+    return settings
+
+
+class _Reader:
+    """Converts key by key, because msgspec's own errors leave out the names of tables."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def section(self, table: object, kind: type[Section], where: str) -> Any:
+        fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+        values = {}
+        for key, value in _entries(table, where).items():
+            place = f"{where}.{key}".lstrip(".")
+            if key not in fields:
+                raise BadInput(f"{place}: unknown key.{did_you_mean(key, fields)}")
+            values[fields[key].name] = self._value(value, fields[key].type, place)
+        if missing := [key for key, f in fields.items() if f.required and f.name not in values]:
+            raise BadInput(f"{where}: {missing[0]} is missing")
+        try:
+            return kind(**values)
+        except ValueError as error:
+            raise BadInput(f"{where}: {error}") from None
+
+    def _value(self, value: object, kind: Any, where: str) -> object:
+        if _is_section(kind):
+            return self.section(value, kind, where)
+        item = next((argument for argument in get_args(kind) if _is_section(argument)), None)
+        if item and get_origin(kind) is dict:
+            return {
+                _checked_name(name, where): self.section(table, item, f"{where}.{name}")
+                for name, table in _entries(value, where).items()
+            }
+        if item and isinstance(value, list):
+            return tuple(self.section(t, item, f"{where}[{n}]") for n, t in enumerate(value, 1))
+        if isinstance(value, str):
+            value = value.strip()
+            if choices := _choices(kind):
+                value = value.lower()
+                if value not in choices:
+                    raise BadInput(f"{where}: {value!r} is not one of {', '.join(choices)}")
+        try:
+            return msgspec.convert(value, kind, dec_hook=self._custom)
+        except (BadInput, msgspec.ValidationError) as error:
+            cause = re.sub(r"`(\w+)( \| null)?`", lambda m: _TYPE_NAMES.get(m[1], m[1]), str(error))
+            raise BadInput(f"{where}: {cause}") from None
+
+    def _custom(self, kind: type, value: object) -> object:
+        if kind is Duration:
+            return Duration(parse_duration(str(value)))
+        if not isinstance(value, str):
+            raise BadInput("expected text")
+        return Address.parse(value) if kind is Address else self._folder / Path(value).expanduser()
+
+
+def _is_section(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Section)
+
+
+def _choices(kind: Any) -> list[str]:
+    if get_origin(kind) is Literal:
+        return list(get_args(kind))
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        return [member.value for member in kind]
+    return next(filter(None, map(_choices, get_args(kind))), [])
+
+
+def _entries(table: object, where: str) -> dict[str, object]:
+    if not isinstance(table, dict):
+        raise BadInput(f"{where}: expected a table, as in [{where}]")
+    entries: dict[str, object] = {}
+    for written, value in table.items():
+        key = written.strip().lower()
+        if key in entries:
+            raise BadInput(f"{where}.{key}: given twice (case is ignored)".lstrip("."))
+        entries[key] = value
+    return entries
+
+
+def _checked_name(name: str, where: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise BadInput(f"{where}: the name {name!r} may hold only letters, digits, . _ and -")
+    return name
+
+
+def _check_references(settings: Settings) -> None:
+    if not settings.namespaces:
+        raise BadInput("namespaces: there are none. Add a [namespaces.NAME] table with a host")
+    for name, group in settings.groups.items():
+        for member in group.members:
+            if member.namespace not in settings.namespaces:
+                hint = did_you_mean(member.namespace, settings.namespaces)
+                raise BadInput(
+                    f"groups.{name}.members: there is no namespace {member.namespace}.{hint}"
+                )
+    for key, file in (
+        ("network.ca_file", settings.network.ca_file),
+        ("auth.token_file", settings.auth.token_file),
+    ):
+        if file and not file.is_file():
+            raise BadInput(f"{key}: there is no file {file}")

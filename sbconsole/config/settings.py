@@ -1,0 +1,142 @@
+"""Every key of the config file. A `ValueError` here becomes a message that names the key."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+from msgspec import field
+
+from sbconsole.config.checks import Checks
+from sbconsole.config.console import Console
+from sbconsole.config.groups import Group
+from sbconsole.config.hooks import Hook
+from sbconsole.config.section import Count, Duration, Section
+from sbconsole.model.errors import BadInput
+
+VERSION = 1
+
+_RESOURCE_ID = re.compile(
+    r"/subscriptions/[^/]+/resourceGroups/[^/]+/providers/Microsoft\.ServiceBus/namespaces/[^/]+",
+    re.IGNORECASE,
+)
+
+
+class Auth(Section):
+    method: Literal[
+        "cli", "device-code", "environment", "workload-identity", "managed-identity", "token-file"
+    ] = "cli"
+    tenant_id: str | None = None
+    client_id: str | None = None
+    token_file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.method == "token-file" and not self.token_file:
+            raise ValueError('method "token-file" needs token_file')
+
+
+class Cloud(Section):
+    name: Literal["public", "usgov", "china"] = "public"
+    arm_endpoint: str | None = None
+    metrics_endpoint: str | None = None  # may hold {region}
+    logs_endpoint: str | None = None
+
+
+class Network(Section):
+    transport: Literal["amqp", "websockets"] | None = None
+    proxy: str | None = None
+    ca_file: Path | None = None
+
+
+class Namespace(Section):
+    host: str = ""
+    connection_string: str | None = None
+    connection_string_env: str | None = None
+    resource_id: str | None = None
+    environment: str | None = None
+    read_only: bool = False
+    amqp_endpoint: str | None = None
+    admin_endpoint: str | None = None
+    journal_bodies: bool = True
+    mask: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not (self.host or self.connection_string or self.connection_string_env):
+            raise ValueError("give host, connection_string_env or connection_string")
+        if self.connection_string and self.connection_string_env:
+            raise ValueError("give connection_string_env or connection_string, not both")
+        self.host = self.host and host_of(self.host)
+        self.amqp_endpoint = self.amqp_endpoint and _endpoint(self.amqp_endpoint)
+        self.admin_endpoint = self.admin_endpoint and _endpoint(self.admin_endpoint)
+        self.resource_id = self.resource_id and "/" + self.resource_id.strip("/")
+        if self.resource_id and not _RESOURCE_ID.fullmatch(self.resource_id):
+            raise ValueError(
+                "resource_id must read /subscriptions/ID/resourceGroups/GROUP"
+                "/providers/Microsoft.ServiceBus/namespaces/NAME"
+            )
+
+    @property
+    def is_production(self) -> bool:
+        return (self.environment or "").lower() in ("production", "prod")
+
+    def secret(self) -> str | None:
+        """The connection string, if this namespace signs in with one."""
+        if not self.connection_string_env:
+            return self.connection_string
+        if value := os.environ.get(self.connection_string_env, "").strip():
+            return value
+        raise BadInput("The variable that connection_string_env names is not set.")
+
+
+class Thresholds(Section):
+    dead_letters_warning: Count = 1
+    dead_letters_critical: Count = 1_000
+    active_warning: Count = 10_000
+    active_critical: Count = 100_000
+    lag_warning: Duration = Duration(30)
+    lag_critical: Duration = Duration(300)
+    full_warning_percent: Count = 70
+    full_critical_percent: Count = 90
+
+
+class Journal(Section):
+    keep_bodies: Duration = Duration(7 * 86_400)
+
+
+class Settings(Section):
+    version: int = VERSION
+    auth: Auth = field(default_factory=Auth)
+    cloud: Cloud = field(default_factory=Cloud)
+    network: Network = field(default_factory=Network)
+    namespaces: dict[str, Namespace] = field(default_factory=dict)
+    groups: dict[str, Group] = field(default_factory=dict)
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    journal: Journal = field(default_factory=Journal)
+    checks: Checks = field(default_factory=Checks)
+    console: Console = field(default_factory=Console)
+    hooks: dict[str, Hook] = field(default_factory=dict)
+
+    def name_of(self, resource_id: str) -> str:
+        """The config's name for an ARM id or a bare ARM name; else the ARM name."""
+        arm_name = resource_id.rpartition("/")[2].lower()
+        for name, namespace in self.namespaces.items():
+            if (namespace.resource_id or "").lower().endswith(f"/{arm_name}"):
+                return name
+        return arm_name
+
+
+def host_of(text: str) -> str:
+    """A host name, however it was pasted: `sb://name/` and `https://name:443/` too."""
+    return re.sub(r":(443|5671)$", "", _endpoint(text))
+
+
+def _endpoint(text: str) -> str:
+    if "=" in text:
+        raise ValueError("that looks like a connection string; give it as connection_string_env")
+    place = urlsplit(text if "//" in text else f"//{text}").netloc.lower()
+    if not re.fullmatch(r"([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?", place):
+        raise ValueError(f"{text!r} is not a host name")
+    return place

@@ -1,0 +1,109 @@
+"""Where things are: `east`, `east/orders`, `east/events/subscriptions/billing`."""
+
+from __future__ import annotations
+
+import re
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+from sbconsole.model.errors import BadInput
+
+_SUBSCRIPTIONS = "/subscriptions/"
+_SEGMENT = re.compile(r"\w[\w.~-]*")
+_MAX_LENGTH = 400
+
+
+class Address(str):
+    """A namespace or an entity in it. Lower case, since Service Bus ignores case."""
+
+    __slots__ = ()
+
+    def __new__(cls, text: str) -> Self:
+        return super().__new__(cls, text.lower())
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """An address as someone typed it."""
+        address = cls(text.strip().rstrip("/"))
+        if address.endswith("/$deadletterqueue"):
+            flag = "--transfer-dlq" if "/$transfer/" in address else "--dlq"
+            raise BadInput(f"Write {address.partition('/$')[0]} {flag} for that sub-queue.")
+        if len(address) > _MAX_LENGTH or not all(map(_SEGMENT.fullmatch, address.split("/"))):
+            raise BadInput(
+                f"{text[:80]!r} is not an address. Write NAMESPACE/QUEUE, NAMESPACE/TOPIC "
+                "or NAMESPACE/TOPIC/subscriptions/NAME."
+            )
+        return address
+
+    @property
+    def namespace(self) -> str:
+        return self.partition("/")[0]
+
+    @property
+    def path(self) -> str:
+        """The part after the namespace; empty for a namespace itself."""
+        return self.partition("/")[2]
+
+    @property
+    def subscription(self) -> str | None:
+        topic, _, name = self.path.rpartition(_SUBSCRIPTIONS)
+        return name if topic else None
+
+    @property
+    def inlet(self) -> Address:
+        """Where a sender sends: a subscription's topic, or else the entity itself."""
+        return Address(self.rpartition(_SUBSCRIPTIONS)[0]) if self.subscription else self
+
+    def with_subscription(self, name: str) -> Address:
+        return Address(f"{self}{_SUBSCRIPTIONS}{name}")
+
+    def with_namespace(self, namespace: str) -> Address:
+        return Address(f"{namespace}/{self.path}".rstrip("/"))
+
+    def with_path(self, path: str) -> Address:
+        return Address(f"{self.namespace}/{path}")
+
+
+class SubQueue(StrEnum):
+    MAIN = "main"
+    DEAD_LETTER = "dlq"
+    TRANSFER_DEAD_LETTER = "transfer-dlq"
+
+    @classmethod
+    def chosen(cls, dlq: bool, transfer_dlq: bool) -> SubQueue:
+        if dlq and transfer_dlq:
+            raise BadInput("Give --dlq or --transfer-dlq, not both.")
+        return cls.DEAD_LETTER if dlq else cls.TRANSFER_DEAD_LETTER if transfer_dlq else cls.MAIN
+
+
+_SUFFIXES = {
+    SubQueue.MAIN: "",
+    SubQueue.DEAD_LETTER: "/$DeadLetterQueue",
+    SubQueue.TRANSFER_DEAD_LETTER: "/$Transfer/$DeadLetterQueue",
+}
+
+
+class Place(NamedTuple):
+    """One list of messages: an entity's own, or one of its dead-letter queues."""
+
+    address: Address
+    sub_queue: SubQueue = SubQueue.MAIN
+
+    def __str__(self) -> str:
+        return " ".join(self.arguments)
+
+    @property
+    def arguments(self) -> list[str]:
+        """How a command line names it."""
+        return [self.address, f"--{self.sub_queue}"] if self.is_dead_letters else [self.address]
+
+    @property
+    def is_dead_letters(self) -> bool:
+        return self.sub_queue is not SubQueue.MAIN
+
+    @property
+    def link_path(self) -> str:
+        """How AMQP names it."""
+        name = self.address.subscription
+        path = f"{self.address.inlet.path}/Subscriptions/{name}" if name else self.address.path
+        return path + _SUFFIXES[self.sub_queue]

@@ -1,0 +1,77 @@
+"""Geo-DR and Geo-Replication pairings, pieced together from what each namespace reports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+
+from msgspec import Struct
+
+from sbconsole.model.resources import Alias, AliasRole, Resource
+
+GEO_DR = "geo-dr"
+GEO_REPLICATION = "geo-replication"
+
+
+class Pair(Struct, frozen=True):
+    """The sides are namespaces under Geo-DR, and regions under Geo-Replication."""
+
+    name: str
+    scheme: str
+    primary: str | None
+    secondary: str | None
+    protected: bool
+    state: str
+    read_at: datetime
+    pending_operations: int | None = None
+
+
+def find_pairs(resources: Mapping[str, Resource], name_of: Callable[[str], str]) -> list[Pair]:
+    """`resources` is by namespace name; `name_of` turns a resource id into such a name."""
+    sightings: dict[str, list[tuple[str, Resource, Alias]]] = {}
+    for namespace, resource in resources.items():
+        for alias in resource.aliases:
+            sightings.setdefault(alias.name, []).append((namespace, resource, alias))
+    pairs = [_alias_pair(seen, name_of) for seen in sightings.values()]
+    pairs += [
+        _replicated_pair(name, resource)
+        for name, resource in resources.items()
+        if resource.is_geo_replicated
+    ]
+    return sorted(pairs, key=lambda pair: pair.name)
+
+
+def _alias_pair(seen: list[tuple[str, Resource, Alias]], name_of: Callable[[str], str]) -> Pair:
+    # A side that went down still claims its old role, so the newest word stands.
+    seen = sorted(seen, key=lambda sighting: sighting[1].read_at, reverse=True)
+    namespace, resource, alias = seen[0]
+    partner = name_of(alias.partner) if alias.partner else None
+    is_secondary = alias.role is AliasRole.SECONDARY
+    primary, secondary = (partner, namespace) if is_secondary else (namespace, partner)
+    paired = alias.role is not AliasRole.UNPAIRED
+    states = {"Succeeded": "paired" if paired else "unpaired", "Failed": "failed"}
+    return Pair(
+        name=alias.name,
+        scheme=GEO_DR,
+        primary=primary,
+        secondary=secondary if paired else None,
+        protected=paired and alias.provisioning == "Succeeded",
+        state=states.get(alias.provisioning, "changing"),
+        read_at=resource.read_at,
+        pending_operations=next((a.pending_operations for n, _, a in seen if n == primary), None),
+    )
+
+
+def _replicated_pair(name: str, resource: Resource) -> Pair:
+    secondary = next(replica for replica in resource.replicas if not replica.primary)
+    ready = secondary.state in (None, "Ready")
+    settled = resource.provisioning in (None, "Succeeded")
+    return Pair(
+        name=name,
+        scheme=GEO_REPLICATION,
+        primary=next((replica.region for replica in resource.replicas if replica.primary), None),
+        secondary=secondary.region,
+        protected=ready and settled,
+        state="changing" if not settled else "paired" if ready else "building",
+        read_at=resource.read_at,
+    )

@@ -1,0 +1,61 @@
+"""A namespace as Azure Resource Manager describes it."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class AliasRole(StrEnum):
+    PRIMARY = "Primary"
+    UNPAIRED = "PrimaryNotReplicating"
+    SECONDARY = "Secondary"
+
+
+class Alias(Struct, frozen=True):
+    """A Geo-DR alias, as one of its namespaces sees it."""
+
+    name: str
+    role: AliasRole
+    provisioning: str  # Accepted, Succeeded or Failed
+    partner: str | None = None  # a resource id, or at times a bare name
+    pending_operations: int | None = None
+
+
+class Replica(Struct, frozen=True):
+    """One region of a geo-replicated namespace."""
+
+    region: str
+    primary: bool
+    state: str | None = None  # InBuild, Ready or Deleting
+
+
+class Resource(Struct, frozen=True):
+    id: str
+    region: str
+    tier: str
+    read_at: datetime
+    capacity: int | None = None
+    provisioning: str | None = None
+    zone_redundant: bool | None = None
+    local_auth: bool = True
+    partitions: int | None = None
+    private_endpoints: int = 0
+    replicas: tuple[Replica, ...] = ()
+    max_replication_lag: int | None = None
+    aliases: tuple[Alias, ...] = ()
+
+    @property
+    def is_geo_replicated(self) -> bool:
+        # A plain Premium namespace lists one replica too: its own region, as primary.
+        return any(not replica.primary for replica in self.replicas)
+
+    def alias(self, name: str) -> Alias | None:
+        return next((alias for alias in self.aliases if alias.name == name), None)
+
+
+def region_name(location: str) -> str:
+    """ARM writes both "East US 2" and "eastus2"."""
+    return location.replace(" ", "").lower()

@@ -1,0 +1,82 @@
+"""An hour of one namespace's depths, compact enough to keep for ten thousand entities."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+SPAN = 3_600.0
+_RECENT = 120.0  # readings are kept whole for this long, and one a minute after that
+_RATE_OVER = 60.0
+_RATE_OVER_AT_MOST = 900.0
+
+Measure = Literal["active", "dead"]
+
+
+class Sample(NamedTuple):
+    at: float  # seconds since 1970
+    positions: Mapping[str, int]  # by address; shared between samples while it holds
+    active: Sequence[int]
+    dead: Sequence[int]
+
+    def value(self, address: str | None, measure: Measure) -> int | None:
+        """Of one entity, or with `None` of the whole namespace."""
+        values = self.active if measure == "active" else self.dead
+        if address is None:
+            return sum(values)
+        position = self.positions.get(address)
+        return None if position is None else values[position]
+
+
+@dataclass(frozen=True)
+class Trend:
+    samples: tuple[Sample, ...] = ()
+
+    def with_sample(self, at: float, depths: Mapping[str, Sequence[int]]) -> Trend:
+        """`depths` holds the active and the dead count of each address."""
+        positions = self.samples[-1].positions if self.samples else {}
+        if positions.keys() != depths.keys():
+            positions = {address: position for position, address in enumerate(depths)}
+        active, dead = (array("q", [depths[a][column] for a in positions]) for column in (0, 1))
+        samples = sorted([*self.samples, Sample(at, positions, active, dead)], key=lambda s: s.at)
+        return Trend(tuple(_thinned(samples)))
+
+    @cached_property
+    def _baseline(self) -> Sample | None:
+        """The sample that rates are measured from: the nearest to a minute before the last."""
+        ages = {self.samples[-1].at - sample.at: sample for sample in self.samples}
+        usable = [age for age in ages if 0.5 <= age <= _RATE_OVER_AT_MOST]
+        return ages[min(usable, key=lambda age: abs(age - _RATE_OVER))] if usable else None
+
+    def per_minute(self, address: str | None, measure: Measure) -> float | None:
+        """The net change, or `None` until there are two readings to compare."""
+        if self._baseline is None:
+            return None
+        last = self.samples[-1]
+        before, after = self._baseline.value(address, measure), last.value(address, measure)
+        if before is None or after is None:
+            return None
+        return (after - before) * 60 / (last.at - self._baseline.at)
+
+    def series(self, address: str | None, measure: Measure, points: int) -> list[int | None]:
+        """Evenly spaced values up to the last sample, with `None` where nothing was read."""
+        values: list[int | None] = [None] * points
+        if not self.samples:
+            return values
+        end = self.samples[-1].at
+        spacing = (end - self.samples[0].at) / min(points, len(self.samples)) or 1.0
+        latest = {points - 1 - int((end - s.at) / spacing * 0.999): s for s in self.samples}
+        for position, sample in latest.items():
+            values[position] = sample.value(address, measure)
+        return values
+
+
+def _thinned(samples: Sequence[Sample]) -> Iterable[Sample]:
+    end, minute = samples[-1].at, None
+    for sample in samples:
+        if end - sample.at <= _RECENT or (end - sample.at <= SPAN and sample.at // 60 != minute):
+            minute = sample.at // 60
+            yield sample

@@ -1,0 +1,1 @@
+"""The work itself: watching, peeking, transferring, auditing and failing over."""

@@ -1,0 +1,141 @@
+"""The one way to change anything: plan, confirm, recheck, execute, verify, all in the journal."""
+
+from __future__ import annotations
+
+import asyncio
+import getpass
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from sbconsole.model.encoding import to_json
+from sbconsole.model.errors import ConsoleError, Exit, Refused, StoreUnusable
+from sbconsole.model.plans import Outcome, Plan, Refusal
+from sbconsole.model.reports import Report
+from sbconsole.model.text import without_secrets
+from sbconsole.operations.context import Context
+from sbconsole.operations.runs import Run
+from sbconsole.store.journal import new_run_id
+
+
+@dataclass(frozen=True)
+class Change:
+    plan: Plan
+    execute: Callable[[Run], Awaitable[Report]]
+    """Makes the change and verifies it. The report's exit code becomes the run's outcome."""
+    recheck: Callable[[], Awaitable[None]] | None = None
+    """Called once the plan is confirmed. Raises `Refused` if the plan no longer holds."""
+    kind: str = ""
+    """Names the entry of `RESUMERS` that can finish such a run from `state`."""
+    state: object = None
+    claims: Sequence[str] = ()
+    """What no other run may work on until this one is closed."""
+    resumes: str | None = None
+    """The open run that this continues."""
+    essential: bool = False
+    """Goes ahead even if the journal cannot be written, as a failover must."""
+
+
+async def carry_out(
+    context: Context, change: Change, line: str, *, dry_run: bool = False, yes: bool = False
+) -> Report:
+    plan = replace(change.plan, refusals=[*_own_refusals(context, change), *change.plan.refusals])
+    if plan.refusals or dry_run:
+        return _unexecuted(plan, change)
+    try:
+        if yes:
+            context.operator.announce(plan)
+        elif not await context.operator.confirm(plan, _name_to_type(context, plan)):
+            raise Refused("The plan was not confirmed.")
+        if change.recheck:
+            await change.recheck()
+        run = _begin(context, change, without_secrets(line))
+    except Refused as refusal:
+        return _unexecuted(replace(plan, refusals=[Refusal(str(refusal))]), change)
+    return await _execute(context, change, run)
+
+
+def _own_refusals(context: Context, change: Change) -> list[Refusal]:
+    refusals = [Refusal("This session is read-only (--read-only).")] if context.read_only else []
+    for name in change.plan.namespaces:
+        if context.settings.namespaces[name].read_only:
+            refusals.append(Refusal(f"{name} is read-only (namespaces.{name}.read_only)."))
+    with suppress(StoreUnusable):  # beginning the run will say so, if it matters
+        if conflict := context.journal.conflict(change.claims, change.resumes):
+            refusals.append(Refusal(conflict))
+    return refusals
+
+
+def _name_to_type(context: Context, plan: Plan) -> str | None:
+    production = [n for n in plan.namespaces if context.settings.namespaces[n].is_production]
+    return (plan.name_to_type or production[0]) if production else None
+
+
+def _unexecuted(plan: Plan, change: Change) -> Report:
+    outcome = Outcome.REFUSED if plan.refusals else Outcome.PLANNED
+    data = {
+        "run": change.resumes,
+        "outcome": outcome,
+        "plan": plan.title,
+        **plan.data,
+        "warnings": plan.warnings,
+        "refusals": [refusal._asdict() for refusal in plan.refusals],
+    }
+    notes = [f"Refused: {refusal.reason}" for refusal in plan.refusals]
+    return Report(data, replace(plan, refusals=()).as_blocks(), notes=notes, exit=outcome.exit)
+
+
+def _begin(context: Context, change: Change, line: str) -> Run:
+    run_id = change.resumes or new_run_id()
+    run = Run(run_id, context.journal, context.operator.progress, essential=change.essential)
+    identity = context.azure.identity
+    operator = f"{getpass.getuser()} as {identity}" if identity else getpass.getuser()
+    with run.journalling():
+        if change.resumes:
+            context.journal.reopen(run_id)
+            context.journal.note(run_id, f"Resumed by {operator}: {line}")
+        else:
+            state = to_json(change.state)
+            context.journal.begin(run_id, change.kind, line, operator, state, change.claims)
+        context.journal.note(run_id, f"Confirmed: {change.plan.title}")
+    return run
+
+
+async def _execute(context: Context, change: Change, run: Run) -> Report:
+    context.operator.started(run)
+    in_touch = asyncio.create_task(run.keep_in_touch())
+    try:
+        report = await change.execute(run)
+    except ConsoleError as error:
+        code = Exit.UNKNOWN if error.exit is Exit.UNKNOWN else Exit.FAILED
+        report = Report(notes=[str(error)], exit=code)
+        run.stays_open = bool(change.kind)
+    except BaseException:
+        with suppress(StoreUnusable):
+            context.journal.end(run.id, "interrupted", None, closed=not change.kind)
+        raise
+    finally:
+        in_touch.cancel()
+        await asyncio.wait([in_touch])
+        context.monitor.refresh_soon(change.plan.namespaces)
+    return _recorded(context, change, run, report)
+
+
+def _recorded(context: Context, change: Change, run: Run, report: Report) -> Report:
+    outcome, notes = Outcome.of(report.exit), list(report.notes)
+    data = {"run": run.id, "outcome": outcome, "plan": change.plan.title, **change.plan.data}
+    data |= {"warnings": change.plan.warnings, **report.data}
+    try:
+        for note in notes:
+            context.journal.note(run.id, note)
+    except StoreUnusable as error:
+        run.journal_failure = str(error)
+    try:
+        context.journal.end(run.id, outcome, to_json(data), closed=not run.stays_open)
+    except StoreUnusable as error:
+        run.journal_failure = str(error)
+    if run.journal_failure:
+        notes.append(f"The journal is incomplete: {run.journal_failure}")
+    if run.stays_open:
+        notes.append(f"To go on: journal resume {run.id}")
+    return replace(report, data=data, notes=notes)

@@ -1,0 +1,141 @@
+"""What every operation works with: the settings, the clients, the stores and the operator."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from sbconsole.azure.clients import Azure
+from sbconsole.config.settings import Settings
+from sbconsole.model.address import Address
+from sbconsole.model.entities import Entity
+from sbconsole.model.errors import BadInput, Denied, NotFound, ServiceError, did_you_mean
+from sbconsole.model.plans import Plan, Progress
+from sbconsole.model.reports import Report
+from sbconsole.model.times import now
+from sbconsole.operations.board import Reads
+from sbconsole.operations.cadence import is_metered
+from sbconsole.operations.monitor import Monitor
+from sbconsole.operations.pace import STANDARD_SHARE, Pace, despite_throttling
+from sbconsole.store.history import History
+from sbconsole.store.journal import Journal
+
+if TYPE_CHECKING:
+    from sbconsole.operations.runs import Run
+
+_REQUEST_TIMEOUT = 10.0
+_LONGEST_REQUEST = 30.0
+_THROTTLE_PATIENCE = 60.0
+
+
+class Operator(Protocol):
+    """The person or script behind a command: at a shell, or in the console."""
+
+    async def confirm(self, plan: Plan, name_to_type: str | None) -> bool:
+        """Shows the plan and asks. Raises `Refused` if there is nobody to ask."""
+
+    def announce(self, plan: Plan) -> None:
+        """Shows a plan that `--yes` has confirmed already."""
+
+    def started(self, run: Run) -> None:
+        """Hands over the controls of a run: pause, rate and stop."""
+
+    def progress(self, progress: Progress) -> None: ...
+
+    def interim(self, report: Report) -> None:
+        """The result so far, of a command that is still reading."""
+
+    async def edit(self, text: str) -> str:
+        """The text after the operator has edited it in $EDITOR."""
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    state_dir: Path
+    azure: Azure
+    journal: Journal
+    history: History
+    monitor: Monitor
+    operator: Operator
+    read_only: bool = False
+    timeout: float | None = None
+    _budgets: dict[str, Pace] = field(default_factory=dict)
+
+    def patience(self, usual: float) -> float:
+        """How long to wait for something: `--timeout`, if it was given."""
+        return usual if self.timeout is None else self.timeout
+
+    def service_time(self, namespace: str) -> datetime:
+        """Now, by the clock that stamps the namespace's messages."""
+        return now() + timedelta(seconds=self.azure.administration(namespace).clock_offset)
+
+    async def resolve(self, text: str) -> Address:
+        """The physical address: an alias gives way to its current primary."""
+        address = Address.parse(text)
+        name = address.namespace
+        if name in self.settings.namespaces:
+            return address.with_namespace(self.monitor.recall([name]).physical(name))
+        board = await self.monitor.read(Reads.RESOURCES)
+        primary = board.physical(name)
+        witnesses = (r for r in board.readings.values() if r.resource and r.resource.alias(name))
+        if not any(reading.resource_contact.ok for reading in witnesses):
+            raise ServiceError(
+                f"ARM cannot say where the alias {name} points now. It was last at {primary}: "
+                "name the namespace itself."
+            )
+        return address.with_namespace(primary)
+
+    async def locate(self, text: str) -> tuple[Address, Entity | None]:
+        """An entity's physical address, and the entity unless the operator may not read it."""
+        address = await self.resolve(text)
+        if not address.path:
+            raise BadInput(f"{address} is a namespace. Name an entity: {address}/QUEUE.")
+        administration = self.azure.administration(address.namespace)
+        try:
+            return address, await despite_throttling(
+                lambda: administration.entity(address), self.patience(_THROTTLE_PATIENCE)
+            )
+        except Denied:
+            return address, None
+        except NotFound:
+            board = await self.monitor.read(Reads.DEPTHS, [address.namespace])
+            known = {a.path: a for a in map(Address, board.readings[address.namespace].entities)}
+            hint = did_you_mean(address.path, known).replace("mean ", f"mean {address.namespace}/")
+            raise BadInput(f"{address} does not exist.{hint}") from None
+
+    async def budget(self, namespace: str) -> Pace:
+        """The credits that all of this process's scans and transfers may spend there."""
+        if namespace not in self._budgets:
+            tier = self.monitor.board.readings[namespace].tier
+            with suppress(ServiceError):
+                tier = tier or await self.azure.administration(namespace).tier()
+            self._budgets.setdefault(namespace, Pace(STANDARD_SHARE if is_metered(tier) else None))
+        return self._budgets[namespace]
+
+
+@asynccontextmanager
+async def open_context(
+    settings: Settings,
+    state_dir: Path,
+    operator: Operator,
+    *,
+    read_only: bool = False,
+    timeout: float | None = None,
+) -> AsyncIterator[Context]:
+    """Everything in it belongs to the event loop, and the thread, that opened it."""
+    azure = Azure(settings, min(timeout or _REQUEST_TIMEOUT, _LONGEST_REQUEST))
+    journal, history = Journal(state_dir), History(state_dir)
+    monitor = Monitor(settings, azure, history)
+    try:
+        yield Context(
+            settings, state_dir, azure, journal, history, monitor, operator, read_only, timeout
+        )
+    finally:
+        await azure.close()
+        journal.close()
+        history.close()

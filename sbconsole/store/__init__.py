@@ -1,0 +1,1 @@
+"""The state folder: the journal and the history of readings, in SQLite."""

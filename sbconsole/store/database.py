@@ -1,0 +1,74 @@
+"""A SQLite file that is private to its owner, versioned, and shared safely between processes."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sbconsole.model.errors import StoreUnusable
+
+
+class Database:
+    """Opened on first use. `migrations[n]` is the script that takes version n to n + 1."""
+
+    def __init__(self, path: Path, migrations: Sequence[str], *, durable: bool) -> None:
+        self.path = path
+        self._migrations = migrations
+        self._durable = durable
+
+    @cached_property
+    def _connection(self) -> sqlite3.Connection:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.path.touch(mode=0o600)  # SQLite gives its side files the same mode
+        connection = sqlite3.connect(self.path, timeout=15, isolation_level=None)
+        try:
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
+            self._migrate(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        def version() -> int:
+            return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+        if version() > len(self._migrations):
+            raise StoreUnusable(f"{self.path} was written by a newer sbconsole. Upgrade this one.")
+        if version() < len(self._migrations):
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")  # another process may be doing the same
+                for statement in ";".join(self._migrations[version() :]).split(";"):
+                    connection.execute(statement)
+                connection.execute(f"PRAGMA user_version = {len(self._migrations)}")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise StoreUnusable(f"{self.path} cannot be used: {error}.") from error
+
+    def rows(self, query: str, *parameters: object) -> list[Any]:
+        with self._explained():
+            return self._connection.execute(query, parameters).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._explained(), self._connection as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
+
+    def write(self, statement: str, *parameters: object) -> int:
+        with self.transaction() as connection:
+            return connection.execute(statement, parameters).rowcount
+
+    def close(self) -> None:
+        if connection := vars(self).pop("_connection", None):
+            connection.close()

@@ -1,0 +1,213 @@
+"""Who did what and when, written before it is done, with what is needed to finish it."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import secrets
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from sbconsole.model.errors import BadInput, Refused, StoreUnusable, did_you_mean
+from sbconsole.model.times import now
+from sbconsole.store.database import Database
+
+_MIGRATIONS = [
+    """
+    CREATE TABLE runs (
+        id TEXT PRIMARY KEY,
+        kind TEXT NOT NULL,
+        line TEXT NOT NULL,
+        operator TEXT NOT NULL,
+        started_at TEXT NOT NULL,
+        ended_at TEXT,
+        outcome TEXT,
+        closed INTEGER NOT NULL DEFAULT 0,
+        progress TEXT NOT NULL DEFAULT '',
+        stop_requested INTEGER NOT NULL DEFAULT 0,
+        state BLOB,
+        result BLOB
+    );
+    CREATE TABLE events (run TEXT NOT NULL, at TEXT NOT NULL, text TEXT NOT NULL);
+    CREATE INDEX events_by_run ON events (run);
+    CREATE TABLE claims (resource TEXT PRIMARY KEY, run TEXT NOT NULL);
+    CREATE TABLE messages (
+        run TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        stage INTEGER NOT NULL,
+        doubtful INTEGER NOT NULL DEFAULT 0,
+        at REAL NOT NULL,
+        reason TEXT,
+        PRIMARY KEY (run, number)
+    ) WITHOUT ROWID;
+    CREATE TABLE bodies (run TEXT NOT NULL, batch BLOB NOT NULL);
+    CREATE INDEX bodies_by_run ON bodies (run)
+    """
+]
+_COLUMNS = "id, kind, line, operator, started_at, ended_at, outcome, closed, progress"
+
+
+class Entry(Struct, frozen=True):
+    run: str
+    kind: str
+    line: str
+    operator: str
+    started_at: datetime
+    ended_at: datetime | None
+    status: str
+    """`running`, `interrupted` (its process died), `abandoned`, or the run's outcome."""
+    closed: bool
+    """False while the run is going on, or can be resumed."""
+    progress: str
+
+
+class Event(NamedTuple):
+    at: datetime
+    text: str
+
+
+def new_run_id() -> str:
+    return f"{now():%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+class Journal:
+    def __init__(self, state_dir: Path) -> None:
+        self.database = Database(state_dir / "journal.db", _MIGRATIONS, durable=True)
+        self._lock_dir = state_dir / "running"
+        self._locks: dict[str, int] = {}
+
+    def begin(
+        self, run: str, kind: str, line: str, operator: str, state: bytes, claims: Sequence[str]
+    ) -> None:
+        with self.database.transaction() as connection:
+            if conflict := self.conflict(claims):
+                raise Refused(conflict)
+            self._hold(run)
+            connection.execute(
+                "INSERT INTO runs (id, kind, line, operator, started_at, state)"
+                " VALUES (?, ?, ?, ?, ?, ?)",
+                (run, kind, line, operator, now().isoformat(), state),
+            )
+            connection.executemany("INSERT INTO claims VALUES (?, ?)", [(c, run) for c in claims])
+
+    def reopen(self, run: str) -> None:
+        with self.database.transaction() as connection:
+            if self.entry(run).closed:
+                raise Refused(f"Run {run} has ended meanwhile.")
+            self._hold(run)
+            connection.execute(
+                "UPDATE runs SET outcome = NULL, ended_at = NULL, stop_requested = 0 WHERE id = ?",
+                (run,),
+            )
+
+    def end(self, run: str, outcome: str, result: bytes | None, *, closed: bool) -> None:
+        try:
+            with self.database.transaction() as connection:
+                connection.execute(
+                    "UPDATE runs SET ended_at = ?, outcome = ?, result = coalesce(?, result),"
+                    " closed = ? WHERE id = ?",
+                    (now().isoformat(), outcome, result, closed, run),
+                )
+                if closed:
+                    connection.execute("DELETE FROM claims WHERE run = ?", (run,))
+        finally:
+            self._release(run)
+
+    def conflict(self, claims: Sequence[str], own_run: str | None = None) -> str | None:
+        """Why a run with these claims may not start now."""
+        for resource, run in self.database.rows("SELECT resource, run FROM claims"):
+            if resource not in claims:
+                continue
+            if self._is_running(run):
+                return f"Run {run} is working on {resource}. Wait for it, or: journal stop {run}"
+            if run != own_run:
+                return (
+                    f"Run {run} on {resource} is unfinished. "
+                    f"Finish it with: journal resume {run}. Or release it: journal abandon {run}"
+                )
+        return None
+
+    def claimant(self, resource: str) -> Entry | None:
+        """The open run that holds a claim."""
+        found = self.database.rows("SELECT run FROM claims WHERE resource = ?", resource)
+        return self.entry(found[0][0]) if found else None
+
+    def note(self, run: str, text: str) -> None:
+        self.database.write("INSERT INTO events VALUES (?, ?, ?)", run, now().isoformat(), text)
+
+    def events(self, run: str) -> list[Event]:
+        rows = self.database.rows("SELECT at, text FROM events WHERE run = ? ORDER BY rowid", run)
+        return [Event(datetime.fromisoformat(at), text) for at, text in rows]
+
+    def save_state(self, run: str, state: bytes) -> None:
+        self.database.write("UPDATE runs SET state = ? WHERE id = ?", state, run)
+
+    def state(self, run: str) -> bytes:
+        return bytes(self.database.rows("SELECT state FROM runs WHERE id = ?", run)[0][0])
+
+    def result(self, run: str) -> bytes | None:
+        result: bytes | None = self.database.rows("SELECT result FROM runs WHERE id = ?", run)[0][0]
+        return result
+
+    def save_progress(self, run: str, text: str) -> None:
+        self.database.write("UPDATE runs SET progress = ? WHERE id = ?", text, run)
+
+    def request_stop(self, run: str) -> None:
+        self.database.write("UPDATE runs SET stop_requested = 1 WHERE id = ?", run)
+
+    def is_stop_requested(self, run: str) -> bool:
+        return bool(self.database.rows("SELECT 1 FROM runs WHERE id = ? AND stop_requested", run))
+
+    def entries(self, limit: int = -1, *, only_open: bool = False) -> list[Entry]:
+        """Newest first."""
+        query = f"SELECT {_COLUMNS} FROM runs WHERE NOT (closed AND ?) ORDER BY rowid DESC LIMIT ?"
+        return [self._entry(row) for row in self.database.rows(query, only_open, limit)]
+
+    def entry(self, run: str) -> Entry:
+        for row in self.database.rows(f"SELECT {_COLUMNS} FROM runs WHERE id = ?", run):
+            return self._entry(row)
+        hint = did_you_mean(run, (entry.run for entry in self.entries(200)))
+        raise BadInput(f"The journal has no run {run}.{hint}")
+
+    def _entry(self, row: Any) -> Entry:
+        run, kind, line, operator, started_at, ended_at, outcome, closed, progress = row
+        status = outcome or ("running" if self._is_running(run) else "interrupted")
+        started = datetime.fromisoformat(started_at)
+        ended = datetime.fromisoformat(ended_at) if ended_at else None
+        return Entry(run, kind, line, operator, started, ended, status, bool(closed), progress)
+
+    # The kernel drops a file lock when its process dies, so it tells a live run from a killed one.
+
+    def _hold(self, run: str) -> None:
+        if self._is_running(run):
+            raise Refused(f"Run {run} is running. Wait for it, or: journal stop {run}")
+        try:
+            self._lock_dir.mkdir(mode=0o700, exist_ok=True)
+            self._locks[run] = os.open(self._lock_dir / run, os.O_CREAT | os.O_RDWR, 0o600)
+        except OSError as error:
+            raise StoreUnusable(f"{self._lock_dir} cannot be used: {error.strerror}.") from error
+        fcntl.flock(self._locks[run], fcntl.LOCK_EX)
+
+    def _release(self, run: str) -> None:
+        if run in self._locks:
+            (self._lock_dir / run).unlink(missing_ok=True)
+            os.close(self._locks.pop(run))
+
+    def _is_running(self, run: str) -> bool:
+        try:
+            with (self._lock_dir / run).open() as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def close(self) -> None:
+        for run in list(self._locks):
+            self._release(run)
+        self.database.close()
