@@ -1,0 +1,146 @@
+"""All of the sandbox's Azure, with no sockets: resources, pairings, monitoring and faults."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from sbconsole.sandbox.broker import Clock, Tier
+from sbconsole.sandbox.control import FAULTS, SandboxError
+from sbconsole.sandbox.geo.alias import Alias, Report
+from sbconsole.sandbox.geo.replication import Replication
+from sbconsole.sandbox.identity import Tenant
+from sbconsole.sandbox.monitor.logs import Workspace
+from sbconsole.sandbox.monitor.metrics import History
+from sbconsole.sandbox.resources import Resource, bad_request
+
+SLOW_SECONDS = 2.0
+
+
+class Cloud:
+    """Nothing in it runs by itself: `step` does what has fallen due on the clock."""
+
+    def __init__(self, operation_seconds: float, log_delay: float) -> None:
+        self.operation_seconds = operation_seconds
+        self.rtt = 0.0
+        self.clock = Clock()
+        self.tenant = Tenant()
+        self.workspace = Workspace(self.clock, log_delay)
+        self.resources: dict[str, Resource] = {}
+        self.aliases: dict[str, Alias] = {}
+        self.replications: dict[Resource, Replication] = {}
+        self.histories: dict[Resource, History] = {}
+        self._minute: int | None = None
+
+    def add(self, resource: Resource) -> None:
+        self.resources[resource.name] = resource
+        self.histories[resource] = History(resource.namespace)
+
+    def resource(self, name: str) -> Resource:
+        """By its name in the config. An alias stands for its current primary."""
+        if alias := self.aliases.get(name.lower()):
+            return alias.primary
+        if name.lower() not in self.resources:
+            raise SandboxError(unknown("namespace", name, [*self.resources, *self.aliases]))
+        return self.resources[name.lower()]
+
+    def alias_of(self, resource: Resource) -> Alias | None:
+        return next(
+            (a for a in self.aliases.values() if resource in (a.primary, a.secondary)), None
+        )
+
+    def round_trip(self, resource: Resource) -> float:
+        return self.rtt + (SLOW_SECONDS if "slow" in resource.faults else 0)
+
+    def pair(self, name: str, primary: Resource, partner: Resource, report: Report) -> Alias:
+        alias = self.aliases.get(name.lower())
+        if self.alias_of(primary) is not alias:
+            raise bad_request(f"The alias '{name}' is taken, or the namespace has another alias.")
+        if any(name.lower() == other.namespace.name for other in self.resources.values()):
+            raise bad_request(f"The alias '{name}' is taken: it is the name of a namespace.")
+        if self.alias_of(partner) not in (None, alias):
+            raise bad_request("The partner namespace belongs to another alias.")
+        if primary in self.replications or partner in self.replications:
+            raise bad_request("A namespace with Geo-Replication cannot be paired.")
+        alias = alias or Alias(name, primary, self.operation_seconds)
+        alias.pair(primary, partner, report)
+        self.aliases[name.lower()] = alias
+        return alias
+
+    def replicate(self, resource: Resource, secondary: str, max_lag: int) -> Replication:
+        if resource.namespace.tier is not Tier.PREMIUM or self.alias_of(resource):
+            raise bad_request("Geo-Replication needs a Premium namespace that has no alias.")
+        if secondary == resource.region:
+            raise bad_request("The secondary region must differ from the primary.")
+        replication = Replication(resource, secondary, max_lag, self.operation_seconds)
+        self.replications[resource] = replication
+        return replication
+
+    def step(self) -> None:
+        for key, alias in list(self.aliases.items()):
+            alias.step()
+            if alias.deleted:
+                del self.aliases[key]
+        for replication in self.replications.values():
+            replication.step()
+        minute = int(self.clock() // 60)
+        if self._minute not in (None, minute):
+            for resource in self.resources.values():
+                self.sample(resource)
+        self._minute = minute
+
+    def sample(self, resource: Resource) -> None:
+        """Bring the metrics of the minute that the last step fell in up to date."""
+        replication = self.replications.get(resource)
+        if self._minute is not None:
+            self.histories[resource].sample(
+                self._minute, replication.lag() if replication else None
+            )
+
+    def catch_up(self) -> None:
+        """Step, and copy metadata to secondaries without the usual short delay."""
+        self.step()
+        for alias in self.aliases.values():
+            alias.catch_up()
+
+    def inject(self, name: str, fault: str) -> str:
+        """Apply a fault, and say what it does."""
+        resource = self.resource(name)
+        if fault not in FAULTS:
+            raise SandboxError(unknown("fault", fault, FAULTS))
+        self.catch_up()
+        namespace, replication = resource.namespace, self.replications.get(resource)
+        round_trip = self.round_trip(resource)
+        resource.faults.add(fault)
+        match fault:
+            case "outage":
+                self.sample(resource)
+                namespace.faults.outage = True
+                if replication:
+                    replication.down.add(replication.primary)
+            case "throttle":
+                namespace.faults.throttled = True
+            case "lose-ack":
+                namespace.faults.lost_send_acks += 1
+                namespace.faults.drop_on_lost_ack = True
+            case "short-pages":
+                namespace.faults.random_peek_pages = True
+            case "deny":
+                resource.access.denied = True
+            case "heal":
+                resource.faults.clear()
+                namespace.faults.heal()
+                namespace.faults.random_peek_pages = resource.access.denied = False
+                if replication:
+                    replication.down.clear()
+        # A connection keeps the rights and the round-trip time that it started with.
+        if fault in ("outage", "deny", "drop-connections") or round_trip != self.round_trip(
+            resource
+        ):
+            namespace.drop_connections()
+        return f"{resource.name}: {fault} ({FAULTS[fault]})"
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    names = list(known)
+    if nearest := get_close_matches(name.lower(), names, n=1):
+        return f"There is no {kind} {name!r}. Did you mean {nearest[0]}?"
+    return f"There is no {kind} {name!r}. Choose from: {', '.join(names) or 'none'}."

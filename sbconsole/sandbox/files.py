@@ -1,0 +1,87 @@
+"""The files that tell clients how to reach a sandbox."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from sbconsole.sandbox.broker import ROOT_KEY, Key
+from sbconsole.sandbox.geo.alias import Alias
+from sbconsole.sandbox.resources import HOST_SUFFIX, Resource
+from sbconsole.sandbox.scenarios.build import LISTEN_KEY, SEND_LISTEN_KEY
+from sbconsole.sandbox.scenarios.format import GroupSpec
+from sbconsole.sandbox.web.gateway import Ports
+
+Json = dict[str, Any]
+
+
+def write_private(path: Path, text: str) -> str:
+    """Readable by its owner alone, and never seen half written. Returns the path."""
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+        file.write(text)
+    return str(Path(temporary).replace(path))
+
+
+def namespace_entry(resource: Resource, ports: Ports) -> Json:
+    keys = resource.access.keys
+    return {
+        "resource_id": resource.id,
+        **_entry(resource.namespace.host, ports, keys[ROOT_KEY]),
+        **_connection_strings("listen_", ports, keys[LISTEN_KEY]),
+        **_connection_strings("send_listen_", ports, keys[SEND_LISTEN_KEY]),
+    }
+
+
+def alias_entry(alias: Alias, ports: Ports) -> Json:
+    return _entry(alias.name + HOST_SUFFIX, ports, alias.key)
+
+
+def config_text(endpoints: Json, resources: Iterable[Resource], groups: Iterable[GroupSpec]) -> str:
+    tables: dict[str, Mapping[str, object]] = {
+        "auth": {"method": "token-file", "token_file": endpoints["token_file"]},
+        "cloud": {f"{name}_endpoint": endpoints[name] for name in ("arm", "metrics", "logs")},
+        "network": {"ca_file": endpoints["ca_file"]},
+    }
+    for resource in resources:
+        entry = endpoints["namespaces"][resource.name]
+        keys = ("host", "resource_id", "amqp_endpoint", "admin_endpoint")
+        environment = {"environment": resource.environment} if resource.environment else {}
+        tables[f"namespaces.{resource.name}"] = {key: entry[key] for key in keys} | environment
+    for group in groups:
+        tables[f"groups.{group.name}"] = {"pattern": group.pattern, "members": group.members}
+    lines = ["version = 1"]
+    for name, table in tables.items():
+        lines += ["", f"[{name}]", *(f"{key} = {_toml(value)}" for key, value in table.items())]
+    return "\n".join(lines) + "\n"
+
+
+def _toml(value: object) -> str:
+    """JSON's strings and arrays are TOML's too, but for the DEL character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+
+
+def _entry(host: str, ports: Ports, key: Key) -> Json:
+    return {
+        "host": host,
+        "amqp_endpoint": f"127.0.0.1:{ports.tls}",
+        "admin_endpoint": f"127.0.0.1:{ports.https}",
+        "amqp_port": ports.amqp,
+        "tls_port": ports.tls,
+        "websocket_port": ports.https,
+        "key_name": key.name,
+        "key": key.secret,
+        **_connection_strings("", ports, key),
+    }
+
+
+def _connection_strings(prefix: str, ports: Ports, key: Key) -> Json:
+    secret = f"SharedAccessKeyName={key.name};SharedAccessKey={key.secret}"
+    return {
+        f"{prefix}connection_string": (
+            f"Endpoint=sb://127.0.0.1:{ports.amqp};{secret};UseDevelopmentEmulator=true"
+        ),
+        f"{prefix}admin_connection_string": f"Endpoint=sb://127.0.0.1:{ports.https};{secret}",
+    }

@@ -1,0 +1,79 @@
+"""Copies a Geo-DR primary's entities, settings and rules to its secondary. Never messages."""
+
+from collections import deque
+from collections.abc import Sequence
+from math import inf
+from typing import NamedTuple
+
+from sbconsole.model.sql import Rule
+from sbconsole.sandbox.broker import (
+    BrokerError,
+    Entity,
+    Namespace,
+    Queue,
+    Settings,
+    Subscription,
+)
+from sbconsole.sandbox.broker.errors import EntityNotFound
+
+
+class Change(NamedTuple):
+    at: float
+    path: str
+    entity: Entity | None  # None: it was deleted
+    settings: Settings
+    rules: Sequence[Rule]
+
+
+class Mirror:
+    def __init__(self, source: Namespace, target: Namespace) -> None:
+        self._source = source
+        self._target = target
+        self.pending: deque[Change] = deque()
+        for entity in source.entities():
+            self._record(entity.path)
+        source.on_change.append(self._record)
+        target.secondary = True
+        target.drop_connections()
+
+    def close(self) -> None:
+        """What is still pending never arrives."""
+        self._source.on_change.remove(self._record)
+        self._target.secondary = False
+
+    def copy(self, until: float = inf) -> None:
+        while self.pending and self.pending[0].at <= until:
+            try:
+                self._apply(self.pending[0])
+            except BrokerError:  # such as a smaller secondary's quota: the change stays pending
+                return
+            self.pending.popleft()
+
+    def _record(self, path: str) -> None:
+        entity = _find(self._source, path)
+        settings = entity.settings if entity else Settings()
+        rules = entity.rules if isinstance(entity, Subscription) else ()
+        self.pending.append(Change(self._source.timeline.clock(), path, entity, settings, rules))
+
+    def _apply(self, change: Change) -> None:
+        _, path, entity, settings, rules = change
+        if entity is None:
+            self._target.delete(path)
+        elif copy := _find(self._target, path):
+            copy.update(settings)
+            if isinstance(copy, Subscription):
+                copy.set_rules(rules)
+        elif isinstance(entity, Subscription):
+            topic = self._target.topic(entity.topic.path)
+            topic.create_subscription(entity.name, settings, rules=rules)
+        elif isinstance(entity, Queue):
+            self._target.create_queue(path, settings)
+        else:
+            self._target.create_topic(path, settings)
+
+
+def _find(namespace: Namespace, path: str) -> Entity | None:
+    try:
+        return namespace.entity(path)
+    except EntityNotFound:
+        return None

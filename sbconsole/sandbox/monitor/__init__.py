@@ -1,0 +1,1 @@
+"""Azure Monitor: the metrics and logs that the sandbox keeps about itself."""

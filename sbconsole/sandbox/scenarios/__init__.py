@@ -1,0 +1,1 @@
+"""Scenarios: what a sandbox holds when it starts, and the applications that run on it."""

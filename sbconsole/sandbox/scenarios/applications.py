@@ -1,0 +1,148 @@
+"""A scenario's producers and consumers. They use the broker directly, and meet its faults."""
+
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from math import inf
+
+from sbconsole.amqp.message import Message
+from sbconsole.model.sql import parse_where
+from sbconsole.sandbox.broker import BrokerError, SessionQueue
+from sbconsole.sandbox.broker.errors import NotAllowed
+from sbconsole.sandbox.cloud import Cloud, unknown
+from sbconsole.sandbox.control import SandboxError
+from sbconsole.sandbox.scenarios import samples
+from sbconsole.sandbox.scenarios.format import ConsumerSpec, FailureSpec, GroupSpec, ProducerSpec
+from sbconsole.sandbox.scenarios.groups import BATCH, Place
+
+# A producer waits while its queue or topic holds this much, so memory stays bounded.
+MAX_STORED_BYTES = 8 << 20
+MAX_REMEMBERED_FAILURES = 50_000
+# After a jump of the clock, no more than this much time is made up for.
+MAX_CATCH_UP_SECONDS = 60
+SEND_BATCH = 100
+
+
+class Pace:
+    """Turns a rate into a whole number for each step."""
+
+    def __init__(self, per_minute: float, start: float) -> None:
+        self._per_second = per_minute / 60
+        self._last = start
+        self._owed = 0.0
+
+    def due(self, moment: float) -> int:
+        if moment > self._last:
+            self._owed += min(moment - self._last, MAX_CATCH_UP_SECONDS) * self._per_second
+            self._last = moment
+        whole, self._owed = divmod(self._owed, 1)
+        return int(whole)
+
+
+class Producer:
+    """Sends to an entity, or to a group in the way that its pattern calls for."""
+
+    def __init__(
+        self, cloud: Cloud, spec: ProducerSpec, groups: Iterable[GroupSpec], beginning: float
+    ) -> None:
+        by_name = {group.name: group for group in groups}
+        if "/" not in spec.to and spec.to not in by_name:
+            raise SandboxError(unknown("group", spec.to, by_name))
+        group = by_name.get(spec.to)
+        self._cloud = cloud
+        self._spec = spec
+        self._pattern = group.pattern if group else None
+        self._addresses = list(group.members) if group else [spec.to]
+        self._start = beginning if spec.start is None else spec.start
+        self._pace = Pace(spec.per_minute, self._start) if spec.per_minute else None
+        self._next = spec.first
+        self._end = spec.first + (spec.count or inf)
+        for place in (Place.of(cloud, address) for address in self._addresses):
+            destination = place.resource.namespace.destination(place.path)
+            if destination.settings.requires_session and not spec.message.session:
+                raise SandboxError(f"{place.path!r} requires sessions: give message.session.")
+
+    def step(self, moment: float) -> None:
+        if moment < self._start:
+            return
+        wanted = self._pace.due(min(moment, self._spec.stop)) if self._pace else inf
+        first, now = self._next, self._cloud.clock()
+        self._next += int(min(wanted, self._end - first))
+        for start in range(first, self._next, SEND_BATCH):
+            numbers = range(start, min(start + SEND_BATCH, self._next))
+            self._send([samples.build(self._spec.message, number, now) for number in numbers])
+
+    def _send(self, batch: list[Message]) -> None:
+        """Like most applications, it gives up on a message that no side will take."""
+        for address in list(self._addresses):
+            if not self._accepted(address, batch) or self._pattern == "sender-active":
+                continue
+            if self._pattern == "sender-passive":
+                self._addresses.sort(key=address.__ne__)
+            elif self._pattern in ("all-active", "spillover"):
+                self._addresses.sort(key=address.__eq__)
+            return
+
+    def _accepted(self, address: str, batch: list[Message]) -> bool:
+        with suppress(BrokerError, SandboxError):
+            place = Place.of(self._cloud, address)
+            if place.destination().size < MAX_STORED_BYTES:
+                place.send(batch)
+            return True
+        return False
+
+
+class Failure:
+    def __init__(self, spec: FailureSpec) -> None:
+        self.spec = spec
+        self._selects: Callable[[Message], bool] | None = None
+        if spec.where is not None:
+            self._selects = parse_where(spec.where)
+        self._salt = zlib.crc32(spec.reason.encode())
+        self._failed_once: dict[int, None] = {}
+
+    def strikes(self, message: Message, moment: float) -> bool:
+        """It goes by the body, which a replay keeps even when it changes the id."""
+        if moment < self.spec.start or (self._selects and not self._selects(message)):
+            return False
+        key = samples.fingerprint(message, self._salt)
+        if key % 10_000 >= self.spec.share * 10_000:
+            return False
+        if not self.spec.transient:
+            return True
+        if key in self._failed_once:
+            return False
+        self._failed_once[key] = None
+        if len(self._failed_once) > MAX_REMEMBERED_FAILURES:
+            del self._failed_once[next(iter(self._failed_once))]
+        return True
+
+    def description(self, message: Message, now: float) -> str | None:
+        template = self.spec.description
+        return template and samples.fill(template, samples.variables(message.sequence_number, now))
+
+
+class Consumer:
+    def __init__(self, cloud: Cloud, spec: ConsumerSpec, beginning: float) -> None:
+        self._cloud = cloud
+        self._spec = spec
+        self._pace = Pace(spec.per_minute, beginning)
+        self._failures = [Failure(failure) for failure in spec.failures]
+        place = Place.of(cloud, spec.source)
+        queue = place.resource.namespace.resolve(place.path)
+        if isinstance(queue, SessionQueue) or not queue.entity.has_receivers or queue.suffix:
+            raise NotAllowed("A consumer needs a queue or subscription that has no sessions.")
+
+    def step(self, moment: float) -> None:
+        due = self._pace.due(min(moment, self._spec.stop))
+        queue = Place.of(self._cloud, self._spec.source).source()
+        while due and (deliveries := queue.receive(min(due, BATCH))):
+            due -= len(deliveries)
+            queue.entity.counters.requests += 1
+            for token, message in deliveries:
+                failure = next((f for f in self._failures if f.strikes(message, moment)), None)
+                if failure:
+                    description = failure.description(message, self._cloud.clock())
+                    queue.dead_letter(token, failure.spec.reason, description)
+                else:
+                    queue.complete(token)

@@ -1,0 +1,68 @@
+"""Plays a scenario: first its history, at speed on a held clock, and then in real time."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from sbconsole.sandbox.broker import BrokerError
+from sbconsole.sandbox.cloud import Cloud, unknown
+from sbconsole.sandbox.control import FAULTS, SandboxError
+from sbconsole.sandbox.scenarios.applications import Consumer, Producer
+from sbconsole.sandbox.scenarios.build import at_key
+from sbconsole.sandbox.scenarios.format import Scenario
+from sbconsole.sandbox.scenarios.groups import Task, provision
+
+HISTORY_STEP_SECONDS = 20
+
+
+class Traffic:
+    def __init__(self, cloud: Cloud, scenario: Scenario) -> None:
+        beginning = -scenario.history_seconds
+        self._cloud = cloud
+        self._beginning = beginning
+        self._zero = cloud.clock() - beginning
+        self._faults = sorted(scenario.faults, key=lambda fault: fault.start)
+        # Producers go last, so that a reading between two steps finds messages in flight.
+        self._actors: list[Callable[[float], None]] = []
+        for index, consumer in enumerate(scenario.consumers):
+            with at_key(f"consumers[{index}]"):
+                self._actors.append(Consumer(cloud, consumer, beginning).step)
+        for index, group in enumerate(scenario.groups):
+            with at_key(f"groups[{index}]"):
+                tasks = provision(cloud, group)
+            self._actors += (partial(_run_until, group.tasks_stop, task) for task in tasks)
+        for index, producer in enumerate(scenario.producers):
+            with at_key(f"producers[{index}]"):
+                self._actors.append(Producer(cloud, producer, scenario.groups, beginning).step)
+        for index, fault in enumerate(scenario.faults):
+            with at_key(f"faults[{index}]"):
+                cloud.resource(fault.namespace)
+                if fault.fault not in FAULTS:
+                    raise SandboxError(unknown("fault", fault.fault, FAULTS))
+
+    def play_history(self) -> None:
+        """Afterwards the clock runs with the wall clock."""
+        for moment in range(int(self._beginning), 0, HISTORY_STEP_SECONDS):
+            self._cloud.clock.hold(self._zero + moment)
+            self.step()
+        self._cloud.clock.release()
+        self._zero = self._cloud.clock()
+        self.step()
+        self._cloud.catch_up()
+
+    def step(self) -> None:
+        self._cloud.step()
+        moment = self._cloud.clock() - self._zero
+        # The operator may have fenced, deleted or taken down whatever these use.
+        while self._faults and self._faults[0].start <= moment:
+            fault = self._faults.pop(0)
+            with suppress(SandboxError):
+                self._cloud.inject(fault.namespace, fault.fault)
+        for actor in self._actors:
+            with suppress(BrokerError, SandboxError):
+                actor(moment)
+
+
+def _run_until(stop: float, task: Task, moment: float) -> None:
+    if moment < stop:
+        task.run()

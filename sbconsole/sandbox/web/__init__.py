@@ -1,0 +1,1 @@
+"""The HTTPS side: administration, WebSockets, ARM, metrics and logs."""

@@ -1,0 +1,155 @@
+"""Resources as ARM writes them."""
+
+from sbconsole.sandbox.broker import Tier
+from sbconsole.sandbox.cloud import Cloud
+from sbconsole.sandbox.geo.alias import Alias
+from sbconsole.sandbox.identity import SUBSCRIPTION_ROLES, Role, object_id
+from sbconsole.sandbox.iso import format_instant
+from sbconsole.sandbox.resources import REGION_NAMES, RESOURCE_TYPE, Resource
+from sbconsole.sandbox.web.service import Json
+
+AUTHORIZATION = "providers/Microsoft.Authorization"
+
+
+def namespace_json(cloud: Cloud, resource: Resource) -> Json:
+    namespace, replication = resource.namespace, cloud.replications.get(resource)
+    premium = namespace.tier is Tier.PREMIUM
+    properties = {
+        "provisioningState": "Updating" if replication and replication.promotion else "Succeeded",
+        "status": "Active",
+        "createdAt": format_instant(namespace.created_at),
+        "updatedAt": format_instant(namespace.created_at),
+        "serviceBusEndpoint": f"https://{namespace.host}:443/",
+        "metricId": f"{resource.subscription}:{namespace.name}",
+        "minimumTlsVersion": "1.2",
+        "zoneRedundant": resource.zone_redundant,
+        "disableLocalAuth": not resource.access.local_auth,
+        "publicNetworkAccess": _public_access(resource),
+        "premiumMessagingPartitions": namespace.partitions if premium else 0,
+    }
+    sku: Json = {"name": namespace.tier, "tier": namespace.tier}
+    if premium:
+        sku["capacity"] = namespace.messaging_units
+        properties["geoDataReplication"] = _geo_json(cloud, resource)
+    if resource.private_endpoints:
+        properties["privateEndpointConnections"] = private_endpoints_json(resource)
+    return {
+        "id": resource.id,
+        "name": namespace.name,
+        "type": "Microsoft.ServiceBus/Namespaces",
+        "location": REGION_NAMES.get(resource.region, resource.region),
+        "tags": resource.tags,
+        "sku": sku,
+        "properties": properties,
+    }
+
+
+def _geo_json(cloud: Cloud, resource: Resource) -> Json:
+    """A Premium namespace has this block even when it is not replicated."""
+    max_lag, replicas = 0, [(resource.region, "Primary", "Ready")]
+    if replication := cloud.replications.get(resource):
+        max_lag = replication.max_lag
+        replicas = [
+            (replication.primary, "Primary", "Ready"),
+            (replication.secondary, "Secondary", replication.secondary_state),
+        ]
+    keys = ("locationName", "roleType", "replicaState")
+    return {
+        "maxReplicationLagDurationInSeconds": max_lag,
+        "locations": [dict(zip(keys, replica, strict=True)) for replica in sorted(replicas)],
+    }
+
+
+def alias_json(alias: Alias, resource: Resource) -> Json:
+    partner = alias.secondary if resource is alias.primary else alias.primary
+    properties: Json = {
+        "provisioningState": alias.state,
+        "role": alias.role_of(resource),
+        "partnerNamespace": partner.id if partner else "",
+        "type": "MetadataReplication",
+    }
+    if (pending := alias.pending_count(resource)) is not None:
+        properties["pendingReplicationOperationsCount"] = pending
+    return _child(resource, "disasterRecoveryConfigs", alias.name, properties)
+
+
+def network_rules_json(resource: Resource) -> Json:
+    properties = {
+        "publicNetworkAccess": _public_access(resource),
+        "defaultAction": "Deny" if resource.ip_rules else "Allow",
+        "trustedServiceAccessEnabled": False,
+        "ipRules": [{"ipMask": mask, "action": "Allow"} for mask in resource.ip_rules],
+        "virtualNetworkRules": [],
+    }
+    return _child(resource, "networkRuleSets", "default", properties)
+
+
+def private_endpoints_json(resource: Resource) -> list[Json]:
+    group = resource.id.partition("/providers/")[0]
+    return [
+        _child(
+            resource,
+            "privateEndpointConnections",
+            name,
+            {
+                "privateEndpoint": {
+                    "id": f"{group}/providers/Microsoft.Network/privateEndpoints/{name}"
+                },
+                "privateLinkServiceConnectionState": {"status": "Approved", "description": ""},
+                "provisioningState": "Succeeded",
+            },
+        )
+        for name in resource.private_endpoints
+    ]
+
+
+def role_assignments_json(resource: Resource) -> list[Json]:
+    """With those inherited from the subscription, as ARM lists them."""
+    subscription = f"/subscriptions/{resource.subscription}"
+    return [
+        _assignment(subscription, scope, principal, role)
+        for scope, assigned in ((subscription, SUBSCRIPTION_ROLES), (resource.id, resource.roles))
+        for principal, roles in assigned.items()
+        for role in roles
+    ]
+
+
+def permissions_json(resource: Resource, principal: str) -> list[Json]:
+    return [
+        {
+            "actions": r.actions,
+            "notActions": [],
+            "dataActions": r.data_actions,
+            "notDataActions": [],
+        }
+        for r in resource.roles_of(principal)
+    ]
+
+
+def _assignment(subscription: str, scope: str, principal: str, role: Role) -> Json:
+    definitions = f"{subscription}/{AUTHORIZATION}/roleDefinitions"
+    name = object_id(f"{scope} {principal} {role.name}")
+    return {
+        "id": f"{scope}/{AUTHORIZATION}/roleAssignments/{name}",
+        "name": name,
+        "type": "Microsoft.Authorization/roleAssignments",
+        "properties": {
+            "roleDefinitionId": f"{definitions}/{role.definition_id}",
+            "principalId": object_id(principal),
+            "principalType": "User" if "@" in principal else "ServicePrincipal",
+            "scope": scope,
+        },
+    }
+
+
+def _child(resource: Resource, kind: str, name: str, properties: Json) -> Json:
+    return {
+        "id": f"{resource.id}/{kind}/{name}",
+        "name": name,
+        "type": f"{RESOURCE_TYPE}/{kind}",
+        "properties": properties,
+    }
+
+
+def _public_access(resource: Resource) -> str:
+    return "Enabled" if resource.public_network_access else "Disabled"

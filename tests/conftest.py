@@ -1,0 +1,50 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import loopback
+from tests.support.sandbox import Sandbox
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=50,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+loopback.install()
+
+# For the whole session, so that fixtures of any scope, and child processes, go without them too.
+for name in list(os.environ):
+    if name.upper().startswith("AZURE_") or name.upper().endswith("_PROXY"):
+        del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def _stay_on_loopback():
+    yield
+    refused, loopback.refused[:] = list(loopback.refused), []
+    assert not refused, f"the test tried to reach beyond loopback: {refused}"
+
+
+@pytest.fixture
+def start_sandbox(tmp_path_factory):
+    """`start_sandbox(scenario="blank", rtt_ms=0, operation_seconds=0.1)`, stopped at the end."""
+    started = []
+
+    def start(scenario="blank", **options):
+        started.append(Sandbox(tmp_path_factory.mktemp("sandbox"), scenario, **options))
+        return started[-1]
+
+    yield start
+    for sandbox in started:
+        sandbox.stop()
+
+
+@pytest.fixture
+def sandbox(start_sandbox):
+    return start_sandbox()
