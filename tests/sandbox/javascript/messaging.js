@@ -1,9 +1,9 @@
 // Drives the unmodified JavaScript SDK against the entities that test_javascript.py creates.
 import assert from "node:assert/strict";
 import { ServiceBusClient } from "@azure/service-bus";
-import { report } from "./report.js";
+import { namespace, report } from "./harness.js";
 
-const client = new ServiceBusClient(process.env.CONNECTION_STRING, {
+const client = new ServiceBusClient(namespace.connection_string, {
   retryOptions: { maxRetries: 0 },
 });
 const bodies = (messages) => messages.map((message) => message.body);
@@ -31,10 +31,16 @@ await report({
       deadLetterErrorDescription: "after 30 s",
     });
     const [again] = await take(receiver, 1);
-    assert.deepEqual([again.body, again.deliveryCount, again.applicationProperties.tries], [2, 1, 1]);
+    assert.deepEqual(
+      [again.body, again.deliveryCount, again.applicationProperties.tries],
+      [2, 1, 1],
+    );
     const [fetched] = await receiver.receiveDeferredMessages(deferred.sequenceNumber);
     await receiver.completeMessage(fetched);
-    const [buried] = await take(client.createReceiver("settlements", { subQueueType: "deadLetter" }), 1);
+    const [buried] = await take(
+      client.createReceiver("settlements", { subQueueType: "deadLetter" }),
+      1,
+    );
     assert.deepEqual([buried.body, buried.deadLetterReason], [4, "Timeout"]);
     assert.deepEqual(bodies(await receiver.peekMessages(10)), [2]);
   },
@@ -78,7 +84,24 @@ await report({
     const [first] = await sender.scheduleMessages([{ body: "cancelled" }, { body: "kept" }], later);
     await sender.cancelScheduledMessages(first);
     const left = await client.createReceiver("schedule").peekMessages(10);
-    assert.deepEqual(left.map((message) => [message.body, message.state]), [["kept", "scheduled"]]);
+    assert.deepEqual(
+      left.map((message) => [message.body, message.state]),
+      [["kept", "scheduled"]],
+    );
+  },
+
+  async tls() {
+    const { host, key_name: keyName, key, tls_port: port } = namespace;
+    const secure = new ServiceBusClient(
+      `Endpoint=sb://${host};SharedAccessKeyName=${keyName};SharedAccessKey=${key}`,
+      { customEndpointAddress: `sb://127.0.0.1:${port}`, retryOptions: { maxRetries: 0 } },
+    );
+    try {
+      await secure.createSender("tls").sendMessages({ body: "secret" });
+      assert.deepEqual(bodies(await take(secure.createReceiver("tls"), 1)), ["secret"]);
+    } finally {
+      await secure.close();
+    }
   },
 
   async sessions() {
@@ -93,7 +116,10 @@ await report({
   },
 
   async topic() {
-    await send("events", ...[5, 500].map((total) => ({ body: total, applicationProperties: { total } })));
+    await send(
+      "events",
+      ...[5, 500].map((total) => ({ body: total, applicationProperties: { total } })),
+    );
     assert.deepEqual(bodies(await take(client.createReceiver("events", "large"), 1)), [500]);
   },
 

@@ -1,19 +1,18 @@
 """The unmodified JavaScript SDK, whose AMQP library shares no code with Python's."""
 
-import asyncio
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from sbconsole.model.sql import Rule, SqlFilter
-from sbconsole.sandbox.broker import Namespace, Status
-from tests.sandbox.wire.support import Bus
+from sbconsole.sandbox.broker import Status
+from tests.support.sandbox import Sandbox
 
 HERE = Path(__file__).parent
-QUEUES = ["settlements", "drain", "stream", "large", "schedule"]
+QUEUES = ["settlements", "drain", "stream", "large", "schedule", "tls"]
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("node") and (HERE / "node_modules").is_dir()),
@@ -21,37 +20,44 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-async def run_script(name, **environment):
-    node = await asyncio.create_subprocess_exec(
-        "node", HERE / name, env=os.environ | environment, stdout=asyncio.subprocess.PIPE
-    )
-    try:
-        output, _ = await asyncio.wait_for(node.communicate(), 60)
-    except TimeoutError:
-        node.kill()
-        raise
-    return json.loads(output)
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    sandbox = Sandbox(tmp_path_factory.mktemp("sandbox"))
+    yield sandbox
+    sandbox.stop()
+
+
+def failures(script, sandbox, namespace):
+    """By case: None, or what went wrong."""
+    environment = os.environ | {
+        "NAMESPACE": json.dumps(sandbox.endpoints["namespaces"][namespace]),
+        "NODE_EXTRA_CA_CERTS": sandbox.endpoints["ca_file"],
+    }
+    return json.loads(subprocess.check_output(["node", HERE / script], env=environment, timeout=60))
 
 
 @pytest.fixture(scope="module")
-def messaging():
-    bus = Bus()
-    namespace = bus.namespace = Namespace("east")
+def messaging(shared):
     for name in QUEUES:
-        namespace.create_queue(name)
-    namespace.create_queue("sessions", requires_session=True)
-    namespace.create_queue("disabled", status=Status.DISABLED)
-    namespace.create_queue("full", max_size_mb=0)
-    large = Rule("large", SqlFilter("total > 100"))
-    namespace.create_topic("events").create_subscription("large", rules=[large])
+        shared.queue(f"east/{name}")
+    shared.queue("east/sessions", requires_session=True)
+    shared.queue("east/disabled", status=Status.DISABLED)
+    shared.queue("east/full", max_size_mb=0)
+    shared.topic("east/events")
+    shared.subscription("east/events/subscriptions/large", "total > 100")
+    return failures("messaging.js", shared, "east")
 
-    async def run():
-        async with bus.serving():
-            return await run_script("messaging.js", CONNECTION_STRING=bus.connection_string())
 
-    return asyncio.run(run())
+@pytest.fixture(scope="module")
+def administration(shared):
+    return failures("administration.js", shared, "west")
 
 
 @pytest.mark.parametrize("case", [*QUEUES, "sessions", "topic", "refusals"])
 def test_messaging(messaging, case):
     assert messaging[case] is None
+
+
+@pytest.mark.parametrize("case", ["queues", "counts", "rules", "paging", "namespace"])
+def test_administration(administration, case):
+    assert administration[case] is None

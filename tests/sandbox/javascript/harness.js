@@ -1,3 +1,6 @@
+/** The namespace's entry in the sandbox's endpoints.json. */
+export const namespace = JSON.parse(process.env.NAMESPACE);
+
 /** Runs the cases at once, and prints one JSON object: for each, null or its failure. */
 export async function report(cases) {
   const outcomes = await Promise.all(
