@@ -80,7 +80,7 @@ async def take(receiver, count):
 
 
 async def until(condition):
-    while not condition():  # noqa: ASYNC110
+    while not condition():
         await asyncio.sleep(0.02)
 
 
