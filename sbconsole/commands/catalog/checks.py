@@ -1,5 +1,25 @@
 """Commands that look for problems."""
 
-from sbconsole.commands.registry import Command
+from sbconsole.commands.registry import Command, Parameter, Type, flag
 
-COMMANDS: list[Command] = []
+COMMANDS = [
+    Command(
+        "dedup-audit",
+        "Find repeats, gaps and conflicts, without locking.",
+        "sbconsole.commands.audit:dedup_audit",
+        [
+            Parameter("targets", "A group, or one or more addresses.", Type.ADDRESS, many=True),
+            Parameter("--key", "message-id, subject, body or property:NAME (else the group's)."),
+            flag("--dlq", "Scan dead letters too."),
+            Parameter("--in-flight", "How long a copy may take to arrive.", Type.DURATION, "10s"),
+            Parameter("--limit", "The most findings of each kind to list.", Type.COUNT, 10_000),
+        ],
+        details="Exits 5 on findings, and 4 if there are none but a scan was cut short.",
+    ),
+    Command(
+        "compare",
+        "Show messages side by side.",
+        "sbconsole.commands.audit:compare",
+        [Parameter("copies", "Each as ADDRESS:SEQ, or ADDRESS:dlq:SEQ.", Type.ADDRESS, many=True)],
+    ),
+]
