@@ -1,7 +1,29 @@
 """`[hooks.NAME]`: programs to run at the switch points of a failover."""
 
-from sbconsole.config.section import Section
+from enum import StrEnum
+from typing import Literal
+
+from sbconsole.config.section import Duration, Section
+
+
+class Point(StrEnum):
+    BEFORE = "before"  # nothing has switched yet
+    PUBLISHERS = "publishers"  # the new side takes sends
+    CONSUMERS = "consumers"  # the old side has no more for consumers
 
 
 class Hook(Section):
-    pass
+    command: tuple[str, ...]
+    names: tuple[str, ...]  # the aliases, geo-replicated namespaces and groups that it is for
+    at: Point = Point.PUBLISHERS
+    on: tuple[Literal["failover", "failback"], ...] = ("failover", "failback")
+    timeout: Duration = Duration(60)
+
+    def __post_init__(self) -> None:
+        self.names = tuple(name.strip().lower() for name in self.names)
+        if not self.command or not self.command[0] or "\0" in "".join(self.command):
+            raise ValueError('command must be a program and its arguments, as in ["flip", "{to}"]')
+        if not self.names:
+            raise ValueError("names must hold an alias, a geo-replicated namespace or a group")
+        if not self.timeout:
+            raise ValueError("timeout must be longer than zero")

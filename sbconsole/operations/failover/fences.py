@@ -1,0 +1,131 @@
+"""Stopping sends to entities, and giving each its status back.
+
+Updating an entity voids every lock on it, so no step fences or lifts while it holds messages.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from sbconsole.model.address import Address
+from sbconsole.model.entities import Entity, Kind
+from sbconsole.model.errors import NotFound
+from sbconsole.model.text import command_line, count_of
+from sbconsole.operations.failover.drive import Drive, TimedOut
+from sbconsole.operations.failover.intent import Fence, State
+
+_FENCED = {"Active": "SendDisabled", "ReceiveDisabled": "Disabled"}
+_FORWARDING_PATIENCE = 10.0
+
+
+def upstream_first(entities: Sequence[Entity]) -> list[Entity]:
+    """The queues and topics, each before all that it or its subscriptions forward to."""
+    feeders = _feeders(entities)
+    inlets = {e.address: e for e in entities if e.kind is not Kind.SUBSCRIPTION}
+    ordered: list[Entity] = []
+
+    def place(address: Address) -> None:
+        if inlet := inlets.pop(address, None):  # taken out first, as forwards may form a loop
+            for feeder in feeders.get(address, ()):
+                place(feeder.address.inlet)
+            ordered.append(inlet)
+
+    for address in sorted(inlets):
+        place(address)
+    return ordered
+
+
+def _feeders(entities: Sequence[Entity]) -> dict[Address, list[Entity]]:
+    feeders: dict[Address, list[Entity]] = {}
+    for entity in entities:
+        for path in (entity.definition.forward_to, entity.definition.forward_dead_letters_to):
+            if path:
+                feeders.setdefault(entity.address.with_path(path), []).append(entity)
+    return feeders
+
+
+def with_upstream(entities: Sequence[Entity], inlets: Iterable[Address]) -> list[Entity]:
+    """Of a namespace's entities, these queues or topics and all that forward into them."""
+    feeders, wanted, to_visit = _feeders(entities), set(), list(inlets)
+    while to_visit:
+        if (address := to_visit.pop()) not in wanted:
+            wanted.add(address)
+            to_visit += [feeder.address.inlet for feeder in feeders.get(address, ())]
+    return [entity for entity in entities if entity.address.inlet in wanted]
+
+
+async def fence(drive: Drive, entities: Sequence[Entity]) -> None:
+    """Stops sends to the queues and topics among `entities`, which must be freshly read.
+
+    A forward into a fenced entity is dead-lettered, so forwarders are fenced and emptied first.
+    """
+    feeders = _feeders(entities)
+    inlets = [e for e in upstream_first(entities) if e.definition.status in _FENCED]
+    if inlets:
+        drive.note(f"Stopping sends to {_listed([inlet.address for inlet in inlets])}")
+    for inlet in inlets:
+        drive.check_stop()
+        with suppress(TimedOut):  # what is stuck stays in the forwarder, where it is not lost
+            passing = partial(_passing, drive, feeders.get(inlet.address, ()))
+            await drive.wait("forwarders to empty", passing, _FORWARDING_PATIENCE)
+        status = inlet.definition.status
+        drive.state.fences.setdefault(inlet.address, Fence(inlet.kind, status))
+        drive.save()
+        setting = partial(_set_status, drive, inlet.address, inlet.kind, status, _FENCED[status])
+        await drive.persist(f"the fence on {inlet.address}", setting)
+
+
+async def lift(drive: Drive, addresses: Iterable[Address]) -> None:
+    """Restores those of them that this run fenced, downstream first. A stop does not end it."""
+    chosen = set(addresses)
+    raised = [address for address in reversed(drive.state.fences) if address in chosen]
+    if raised:
+        drive.note(f"Allowing sends again to {_listed(raised)}")
+    for address in raised:
+        kind, status = drive.state.fences[address].kind, drive.state.fences[address].status
+        setting = partial(_set_status, drive, address, kind, _FENCED[status], status)
+        await drive.persist(f"the fence on {address} to lift", setting, stoppable=False)
+        forget(drive, address)
+
+
+def forget(drive: Drive, address: Address) -> None:
+    """For a fence that has gone, with its entity or otherwise."""
+    if drive.state.fences.pop(address, None):
+        drive.save()
+
+
+def raised_in(drive: Drive, namespace: str) -> list[Address]:
+    return [address for address in drive.state.fences if address.namespace == namespace]
+
+
+def still_up(state: State) -> list[str]:
+    return [
+        f"Still fenced: {address}, which was {fence.status}. "
+        f"To lift it: {command_line('unfence', address)}"
+        for address, fence in reversed(state.fences.items())
+    ]
+
+
+async def _passing(drive: Drive, forwarders: Sequence[Entity]) -> str | None:
+    for forwarder in forwarders:
+        if forwarder.forwards_to:
+            administration = drive.context.azure.administration(forwarder.address.namespace)
+            current = await administration.entity(forwarder.address)
+            if waiting := (current.active or 0) + (current.transfer or 0):
+                return f"{forwarder.address} has {count_of(waiting, 'message')} to forward"
+    return None
+
+
+async def _set_status(drive: Drive, address: Address, kind: Kind, old: str, new: str) -> None:
+    """Reads first, so it can be repeated, and a status that someone else has set since stands."""
+    administration = drive.context.azure.administration(address.namespace)
+    with suppress(NotFound):
+        if (await administration.entity(address)).definition.status == old:
+            await administration.update(address, kind, status=new)
+
+
+def _listed(addresses: Sequence[Address]) -> str:
+    more = f" and {len(addresses) - 5:,} more" if addresses[5:] else ""
+    return ", ".join(addresses[:5]) + more

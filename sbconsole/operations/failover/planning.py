@@ -1,0 +1,182 @@
+"""From a scheme's procedure to a change: the plan, the shared guards and the recheck."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from sbconsole.model.errors import BadInput, ConsoleError, Refused, did_you_mean
+from sbconsole.model.findings import Finding, Severity
+from sbconsole.model.plans import Plan, Refusal
+from sbconsole.model.readings import Reading
+from sbconsole.model.reports import Block, Cell, Column, Facts, Report, Table, Tone, Toned
+from sbconsole.model.resources import region_name
+from sbconsole.model.times import age, show_duration
+from sbconsole.operations import readiness
+from sbconsole.operations.board import Reads
+from sbconsole.operations.changes import Change
+from sbconsole.operations.context import Context
+from sbconsole.operations.failover import hooks, runner
+from sbconsole.operations.failover.drive import Drive
+from sbconsole.operations.failover.intent import KIND, Request, State, claim_on, open_run
+from sbconsole.operations.failover.procedure import Prepare, Procedure, Side, Step, Toll
+from sbconsole.operations.runs import Run
+
+_CHECK_PATIENCE = 4.0  # once the plan is otherwise ready
+_FRESH_FOR = 2.0
+_FINDINGS_SHOWN = 5
+
+
+async def change_for(context: Context, request: Request, prepare: Prepare) -> Change:
+    """Continues the open run of the same command, if there is one."""
+    unfinished = open_run(context.journal, request)
+    run_id, earlier = unfinished or (None, None)
+
+    async def prepared() -> Procedure:
+        await context.monitor.read(Reads.RESOURCES)
+        return await prepare(context, request, earlier)
+
+    checking = asyncio.create_task(_findings(context, request.name))
+    try:
+        procedure = await prepared()
+        await asyncio.wait([checking], timeout=_CHECK_PATIENCE)
+        findings = checking.result() if checking.done() else _unchecked(request.name, "It is slow.")
+    finally:
+        checking.cancel()
+        await asyncio.wait([checking])
+    state = structs.replace(earlier or State(request, procedure.course), request=request)
+    plan, planned_at = _plan(context, procedure, state, findings, run_id), time.monotonic()
+
+    async def recheck() -> None:
+        if open_run(context.journal, request) != unfinished:
+            raise Refused(f"Another process has worked on {request.name} since the plan.")
+        if time.monotonic() - planned_at > _FRESH_FOR:
+            _require_same(procedure, await prepared())
+
+    async def execute(run: Run) -> Report:
+        return await runner.execute(Drive(context, run, state), procedure)
+
+    claims = [claim_on(request.name)]
+    return Change(plan, execute, recheck, KIND, state, claims, resumes=run_id, essential=True)
+
+
+def _require_same(confirmed: Procedure, current: Procedure) -> None:
+    if current.refusals:
+        raise Refused(f"Things have changed since the plan. {current.refusals[0].reason}")
+    names = [[step.name for step in each.steps] for each in (confirmed, current)]
+    if current.course != confirmed.course or names[0] != names[1]:
+        raise Refused(f"Things have changed since the plan. It would now be: {current.title}.")
+
+
+async def _findings(context: Context, name: str) -> list[Finding]:
+    try:
+        return await readiness.check(context, name)
+    except ConsoleError as error:
+        return _unchecked(name, str(error))
+
+
+def _unchecked(name: str, why: str) -> list[Finding]:
+    return [Finding("check", Severity.UNKNOWN, name, f"Not checked. {why}", f"check {name}")]
+
+
+def _refusals(
+    context: Context, steps: Sequence[Step], state: State, resumed: bool
+) -> list[Refusal]:
+    request, course = state.request, state.course
+    names = [step.name for step in steps]
+    if request.stop_after and request.stop_after not in names:
+        hint = did_you_mean(request.stop_after, names) or f" The steps are {', '.join(names)}."
+        raise BadInput(f"--stop-after: there is no step {request.stop_after}.{hint}")
+    refusals = hooks.refusals(context, request, [n for n in names if n not in state.done])
+    sides = [course.source, course.target] if resumed else [course.source]
+    believable = {name for side in sides for name in (side, side.partition("/")[0])}
+    if request.expect_primary and region_name(request.expect_primary) not in believable:
+        reason = f"The primary is {course.source}, not {request.expect_primary} (--expect-primary)."
+        refusals.append(Refusal(reason))
+    if request.force and not request.accept_data_loss:
+        reason = "--force gives up what has not been copied yet. It needs --accept-data-loss."
+        refusals.append(Refusal(reason, "--accept-data-loss"))
+    return refusals
+
+
+def _plan(
+    context: Context, procedure: Procedure, state: State, findings: list[Finding], run: str | None
+) -> Plan:
+    request, course, cost = state.request, state.course, procedure.cost
+    readings = [context.monitor.board.readings[name] for name in procedure.namespaces]
+    findings = sorted(findings, key=lambda finding: finding.severity.rank)
+    tolls = zip(("Stranded", "Lost", "Seen twice"), map(_toll, cost), strict=True)
+    blocks: list[Block] = [
+        Table(_SIDE_COLUMNS, procedure.sides),
+        Facts([*tolls, ("Readings", "; ".join(map(_freshness, readings)))], "Cost in messages"),
+        *procedure.blocks,
+        Facts([_step(n, step, state) for n, step in enumerate(procedure.steps, 1)], "Steps"),
+        _findings_block(request.name, findings),
+    ]
+    data = {
+        "name": request.name,
+        "action": request.action,
+        "scheme": course.scheme,
+        "from": course.source,
+        "to": course.target,
+        "topology": [side._asdict() for side in procedure.sides],
+        "cost": {name: toll.messages for name, toll in cost._asdict().items()},
+        "readings": [
+            {"namespace": r.name, "state": r.contact.health, "read_at": r.read_at} for r in readings
+        ],
+        "steps": runner.step_records(procedure.steps, state.done),
+        "findings": findings,
+        **procedure.data,
+    }
+    return Plan(
+        procedure.title + (f" (continuing run {run})" if run else ""),
+        procedure.namespaces,
+        blocks,
+        procedure.warnings,
+        [*_refusals(context, procedure.steps, state, bool(run)), *procedure.refusals],
+        data,
+        name_to_type=request.name,
+    )
+
+
+_SIDE_COLUMNS: list[Column[Side]] = [
+    Column("SIDE", lambda side: side.name, flexible=True),
+    Column("BEFORE", lambda side: side.before, flexible=True),
+    Column("AFTER", lambda side: side.after, flexible=True),
+]
+
+
+def _toll(toll: Toll) -> Toned:
+    count = "unknown" if toll.messages is None else f"{toll.messages:,}"
+    tone = Tone.PLAIN if toll.messages == 0 else Tone.WARNING
+    return Toned(f"{count}: {toll.why}" if toll.why else count, tone)
+
+
+def _freshness(reading: Reading) -> str:
+    if reading.contact.ok:
+        return f"{reading.name} live"
+    old = f"{show_duration(age(reading.read_at))} old" if reading.read_at else "none stored"
+    return f"{reading.name} {reading.contact.health}, {old}"
+
+
+def _step(number: int, step: Step, state: State) -> tuple[str, Cell]:
+    label = f"{number:>2} {step.name}"
+    if step.name in state.done:
+        return label, Toned("Done already.", Tone.MUTED)
+    pause = " Then pause." if step.name == state.request.stop_after else ""
+    if step.irreversible:
+        return label, Toned(f"{step.summary} CANNOT BE UNDONE.{pause}", Tone.WARNING)
+    return label, step.summary + pause
+
+
+def _findings_block(name: str, findings: list[Finding]) -> Facts:
+    items: list[tuple[str, Cell]] = [
+        (str(f.severity.label.value), Toned(f"{f.address}: {f.message}", f.severity.label.tone))
+        for f in findings[:_FINDINGS_SHOWN]
+    ]
+    if more := len(findings[_FINDINGS_SHOWN:]):
+        items.append(("", f"And {more:,} more: check {name}"))
+    return Facts(items or [("OK", "Nothing found.")], "Found by check (none of it blocks)")

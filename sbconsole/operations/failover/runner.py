@@ -1,0 +1,75 @@
+"""Takes a procedure's steps in order, and says how far it came."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sbconsole.model.errors import ConsoleError, Exit
+from sbconsole.model.reports import Block, Facts, Lines, Report, Tone, Toned
+from sbconsole.model.times import show_moment
+from sbconsole.operations.failover import fences
+from sbconsole.operations.failover.drive import Drive, Stopped
+from sbconsole.operations.failover.procedure import Procedure, Step
+
+_HEADINGS = {
+    Exit.DONE: Toned("Done, and verified", Tone.GOOD),
+    Exit.PARTIAL: Toned("Not finished", Tone.WARNING),
+    Exit.FAILED: Toned("FAILED", Tone.CRITICAL),
+    Exit.UNKNOWN: Toned("OUTCOME UNKNOWN", Tone.CRITICAL),
+}
+
+
+async def execute(drive: Drive, procedure: Procedure) -> Report:
+    drive.save()  # a rerun may bring other flags
+    try:
+        await _take_steps(drive, procedure.steps)
+    except ConsoleError as error:
+        drive.run.stays_open = True
+        code = error.exit if error.exit in _HEADINGS else Exit.FAILED
+        return _report(drive, procedure, code, [str(error)])
+    return _report(drive, procedure, Exit.PARTIAL if drive.state.incomplete else Exit.DONE, [])
+
+
+async def _take_steps(drive: Drive, steps: Sequence[Step]) -> None:
+    for number, step in enumerate(steps, 1):
+        if step.name not in drive.state.done:
+            drive.check_stop()
+            drive.note(f"Step {number} of {len(steps)}, {step.name}: {step.summary}")
+            await step.take(drive)
+            drive.state.done.append(step.name)
+            drive.save()
+        if step.name == drive.request.stop_after and number < len(steps):
+            raise Stopped(f"Paused after {step.name}, as asked.")
+
+
+def step_records(steps: Sequence[Step], done: Sequence[str]) -> list[dict[str, object]]:
+    return [
+        {"name": s.name, "summary": s.summary, "irreversible": s.irreversible}
+        | {"done": s.name in done}
+        for s in steps
+    ]
+
+
+def _report(drive: Drive, procedure: Procedure, code: Exit, errors: list[str]) -> Report:
+    state, (heading, tone) = drive.state, _HEADINGS[code]
+    remarks = [*state.remarks.values(), *fences.still_up(state)]
+    with drive.run.journalling():
+        for remark in remarks:
+            drive.context.journal.note(drive.run.id, remark)
+    summary: list[Toned | str] = [Toned(f"{heading}: {procedure.title}", tone)]
+    if to_do := [step.name for step in procedure.steps if step.name not in state.done]:
+        summary.append(f"Steps left: {', '.join(to_do)}")
+    blocks: list[Block] = [
+        Facts([(show_moment(at), text) for at, text in drive.timeline], "Timeline"),
+        Lines([*summary, *remarks]),
+        Lines([Toned(f"For the postmortem: journal show {drive.run.id} --markdown", Tone.MUTED)]),
+    ]
+    data = {
+        "steps": step_records(procedure.steps, state.done),
+        "fences": [{"address": a, "status_before": f.status} for a, f in state.fences.items()],
+        "timeline": [{"at": at, "text": text} for at, text in drive.timeline],
+        "remarks": remarks,
+        "error": errors[0] if errors else None,
+        **state.results,
+    }
+    return Report(data, blocks, notes=errors, exit=code)

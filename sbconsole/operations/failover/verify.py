@@ -1,0 +1,45 @@
+"""Proof that a side serves messages, which ARM's word alone is not."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from sbconsole.model.address import Address, Place
+from sbconsole.model.entities import Entity, Kind
+from sbconsole.model.errors import Denied, NotFound
+from sbconsole.operations.failover.drive import Drive
+
+_PATIENCE = 300.0  # DNS takes minutes to follow a switch
+
+
+async def connect(drive: Drive, address: Address) -> None:
+    """Peeks at an entity over AMQP; given a namespace, at any entity of it."""
+    messaging = drive.context.azure.messaging(address.namespace)
+
+    async def outstanding() -> None:
+        if entity := address if address.path else await _any_entity(drive, address):
+            await messaging.peek(Place(entity), 1, 1)
+            return
+        with suppress(NotFound):  # only a namespace that let us in says so
+            await messaging.peek(Place(address.with_path("sbconsole-probe")), 1, 1)
+
+    try:
+        await drive.wait(f"a connection to {address}", outstanding, _PATIENCE)
+    except Denied as error:
+        raise Denied(
+            f"{error} Role assignments are not copied between namespaces, so applications "
+            f"may be shut out of {address.namespace} too."
+        ) from None
+    drive.note(f"{address} answers over AMQP")
+
+
+async def _any_entity(drive: Drive, namespace: Address) -> Address | None:
+    with suppress(Denied):
+        entities = await drive.context.azure.administration(namespace).entities()
+        return min((entity.address for entity in entities if _can_peek(entity)), default=None)
+    return None
+
+
+def _can_peek(entity: Entity) -> bool:
+    is_open = entity.definition.accepts_receives
+    return is_open and entity.kind is not Kind.TOPIC and not entity.forwards_to
