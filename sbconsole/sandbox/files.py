@@ -5,7 +5,6 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from sbconsole.sandbox.broker import ROOT_KEY, Key
 from sbconsole.sandbox.geo.alias import Alias
@@ -13,8 +12,7 @@ from sbconsole.sandbox.resources import HOST_SUFFIX, Resource
 from sbconsole.sandbox.scenarios.build import LISTEN_KEY, SEND_LISTEN_KEY
 from sbconsole.sandbox.scenarios.format import GroupSpec
 from sbconsole.sandbox.web.gateway import Ports
-
-Json = dict[str, Any]
+from sbconsole.sandbox.web.service import Json
 
 
 def write_private(path: Path, text: str) -> str:

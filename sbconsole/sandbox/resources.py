@@ -22,6 +22,7 @@ REGION_NAMES = {
     "eastus2": "East US 2",
     "westus": "West US",
     "westus2": "West US 2",
+    "northcentralus": "North Central US",
     "northeurope": "North Europe",
 }
 

@@ -15,7 +15,7 @@ import trustme
 from sbconsole.sandbox import files
 from sbconsole.sandbox.cloud import Cloud
 from sbconsole.sandbox.control import CONFIG_FILE, ENDPOINTS_FILE, SandboxError
-from sbconsole.sandbox.files import Json, write_private
+from sbconsole.sandbox.files import write_private
 from sbconsole.sandbox.identity import LISTENER, OPERATOR, SENDER_LISTENER
 from sbconsole.sandbox.monitor.logs import WORKSPACE_ID
 from sbconsole.sandbox.resources import HOST_SUFFIX, Resource
@@ -27,7 +27,7 @@ from sbconsole.sandbox.web.faults import inject_fault
 from sbconsole.sandbox.web.gateway import Gateway
 from sbconsole.sandbox.web.logs import query_logs
 from sbconsole.sandbox.web.metrics import query_metrics
-from sbconsole.sandbox.web.service import listening
+from sbconsole.sandbox.web.service import Handler, Json, listening
 
 STEP_SECONDS = 1.0
 
@@ -82,7 +82,7 @@ async def _open(stack: AsyncExitStack, cloud: Cloud, directory: Path) -> Json:
     """Open every port, and return the content of endpoints.json."""
     authority, tls = _certificates()
     token, control_token = cloud.tenant.sign_in(OPERATOR), secrets.token_urlsafe()
-    handlers = {
+    handlers: dict[str, Handler] = {
         "arm": Arm(cloud).handle,
         "metrics": partial(query_metrics, cloud),
         "logs": partial(query_logs, cloud),

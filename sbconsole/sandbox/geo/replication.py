@@ -26,6 +26,7 @@ class Replication:
         self.resource = resource
         self.primary = resource.region
         self.secondary = secondary
+        self.secondary_state = "Ready"
         self.max_lag = max_lag  # 0: synchronous
         self.usual_lag = 0.0
         self.down: set[str] = set()  # regions
@@ -36,10 +37,6 @@ class Replication:
         self._journal = self._namespace.journal = Journal(self._namespace.timeline)
         self._ready_at = 0.0
         self._throttling = False
-
-    @property
-    def secondary_state(self) -> str:
-        return "Ready" if self._now() >= self._ready_at else "InBuild"
 
     def lag(self) -> dict[str, tuple[float, int]]:
         """By entity: the age of the oldest write not yet copied, and how many there are."""
@@ -52,6 +49,7 @@ class Replication:
 
     def rebuild(self) -> None:
         """Fill the secondary afresh."""
+        self.secondary_state = "InBuild"
         self._ready_at = self._now() + self._seconds
 
     def promote(self, location: str, report: Report, *, force: bool) -> Promotion:
@@ -76,8 +74,10 @@ class Replication:
             self._journal.confirm(inf)
         elif flowing and not (promotion and promotion.force):
             self._journal.confirm(inf if promotion else now - self.usual_lag)
-        if not flowing and now < self._ready_at:
+        if self.secondary_state == "InBuild" and not flowing:
             self.rebuild()
+        elif now >= self._ready_at:
+            self.secondary_state = "Ready"
         # A planned promotion waits for both regions, however long that takes.
         if (
             promotion

@@ -1,7 +1,7 @@
 """A scenario's producers and consumers. They use the broker directly, and meet its faults."""
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from math import inf
 
@@ -95,27 +95,14 @@ class Producer:
 class Failure:
     def __init__(self, spec: FailureSpec) -> None:
         self.spec = spec
-        self._selects: Callable[[Message], bool] | None = None
-        if spec.where is not None:
-            self._selects = parse_where(spec.where)
+        self._selects = None if spec.where is None else parse_where(spec.where)
         self._salt = zlib.crc32(spec.reason.encode())
-        self._failed_once: dict[int, None] = {}
 
     def strikes(self, message: Message, moment: float) -> bool:
-        """It goes by the body, which a replay keeps even when it changes the id."""
+        """Its share goes by the body, which a replay keeps even when it changes the id."""
         if moment < self.spec.start or (self._selects and not self._selects(message)):
             return False
-        key = samples.fingerprint(message, self._salt)
-        if key % 10_000 >= self.spec.share * 10_000:
-            return False
-        if not self.spec.transient:
-            return True
-        if key in self._failed_once:
-            return False
-        self._failed_once[key] = None
-        if len(self._failed_once) > MAX_REMEMBERED_FAILURES:
-            del self._failed_once[next(iter(self._failed_once))]
-        return True
+        return samples.fingerprint(message, self._salt) % 10_000 < self.spec.share * 10_000
 
     def description(self, message: Message, now: float) -> str | None:
         template = self.spec.description
@@ -128,6 +115,7 @@ class Consumer:
         self._spec = spec
         self._pace = Pace(spec.per_minute, beginning)
         self._failures = [Failure(failure) for failure in spec.failures]
+        self._failed_before: dict[int, None] = {}  # bodies, oldest first
         place = Place.of(cloud, spec.source)
         queue = place.resource.namespace.resolve(place.path)
         if isinstance(queue, SessionQueue) or not queue.entity.has_receivers or queue.suffix:
@@ -140,9 +128,19 @@ class Consumer:
             due -= len(deliveries)
             queue.entity.counters.requests += 1
             for token, message in deliveries:
-                failure = next((f for f in self._failures if f.strikes(message, moment)), None)
-                if failure:
+                if failure := self._failure(message, moment):
                     description = failure.description(message, self._cloud.clock())
                     queue.dead_letter(token, failure.spec.reason, description)
                 else:
                     queue.complete(token)
+
+    def _failure(self, message: Message, moment: float) -> Failure | None:
+        body = hash(message.encoded_body)
+        is_retry = body in self._failed_before
+        for failure in self._failures:
+            if not (is_retry and failure.spec.transient) and failure.strikes(message, moment):
+                self._failed_before[body] = None
+                if len(self._failed_before) > MAX_REMEMBERED_FAILURES:
+                    del self._failed_before[next(iter(self._failed_before))]
+                return failure
+        return None

@@ -3,16 +3,20 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from uuid import uuid4
 
 from sbconsole.sandbox.broker import BrokerError
 from sbconsole.sandbox.cloud import Cloud, unknown
 from sbconsole.sandbox.control import FAULTS, SandboxError
+from sbconsole.sandbox.monitor.logs import Activity
+from sbconsole.sandbox.resources import RESOURCE_TYPE
 from sbconsole.sandbox.scenarios.applications import Consumer, Producer
 from sbconsole.sandbox.scenarios.build import at_key
 from sbconsole.sandbox.scenarios.format import Scenario
 from sbconsole.sandbox.scenarios.groups import Task, provision
 
 HISTORY_STEP_SECONDS = 20
+DEPLOYER = "deploy@contoso.example"
 
 
 class Traffic:
@@ -42,6 +46,8 @@ class Traffic:
 
     def play_history(self) -> None:
         """Afterwards the clock runs with the wall clock."""
+        if self._beginning:
+            _log_deployment(self._cloud)
         for moment in range(int(self._beginning), 0, HISTORY_STEP_SECONDS):
             self._cloud.clock.hold(self._zero + moment)
             self.step()
@@ -61,6 +67,20 @@ class Traffic:
         for actor in self._actors:
             with suppress(BrokerError, SandboxError):
                 actor(moment)
+
+
+def _log_deployment(cloud: Cloud) -> None:
+    """A history starts with the making of its entities and pairings."""
+    for resource in cloud.resources.values():
+        for entity in resource.namespace.entities():
+            event = f"Create {type(entity).__name__}"
+            cloud.workspace.log_operation(resource.id, event, entity.path, succeeded=True)
+    for alias in cloud.aliases.values():
+        path = f"disasterRecoveryConfigs/{alias.name}"
+        operation = f"{RESOURCE_TYPE}/disasterRecoveryConfigs/write"
+        pairing = Activity(f"{alias.primary.id}/{path}", operation, DEPLOYER, str(uuid4()))
+        for status in ("Start", "Success"):
+            cloud.workspace.log_activity(pairing, status)
 
 
 def _run_until(stop: float, task: Task, moment: float) -> None:

@@ -21,7 +21,7 @@ PAGE_SIZE = 5  # Azure promises no size, and a small one makes every client foll
 
 _NAMESPACES = f"/subscriptions/{{}}(?:/resourceGroups/{{}})?/providers/{RESOURCE_TYPE}"
 _NAMESPACE = f"(/subscriptions/[^/]+/resourceGroups/[^/]+/providers/{RESOURCE_TYPE}/[^/]+)(.*)"
-_LIMITS = {"reads": (250, 25), "writes": (200, 10)}  # a bucket's size, and its refill a second
+LIMITS = {"reads": (250, 25), "writes": (200, 10)}  # a bucket's size, and its refill a second
 
 
 class _Bucket:
@@ -53,7 +53,7 @@ class Arm:
         path = request.path.rstrip("/")
         subscription = "/".join(path.lower().split("/")[:3])
         kind = "reads" if request.method == "GET" else "writes"
-        remaining = self._buckets[principal, subscription, kind].take(*_LIMITS[kind])
+        remaining = self._buckets[principal, subscription, kind].take(*LIMITS[kind])
         response = await self._route(request, principal, path)
         if kind == "writes" or "/disasterrecoveryconfigs" not in path.lower():
             response.headers[f"x-ms-ratelimit-remaining-subscription-{kind}"] = str(remaining)

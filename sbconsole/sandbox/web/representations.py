@@ -14,7 +14,7 @@ AUTHORIZATION = "providers/Microsoft.Authorization"
 def namespace_json(cloud: Cloud, resource: Resource) -> Json:
     namespace, replication = resource.namespace, cloud.replications.get(resource)
     premium = namespace.tier is Tier.PREMIUM
-    properties = {
+    properties: Json = {
         "provisioningState": "Updating" if replication and replication.promotion else "Succeeded",
         "status": "Active",
         "createdAt": format_instant(namespace.created_at),

@@ -1,0 +1,85 @@
+"""The incident holds the trouble that the demo promises. Its tests share one sandbox."""
+
+from collections import Counter, defaultdict
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from azure.monitor.querymetrics import MetricsClient
+
+from sbconsole.amqp.message import REMOVE, Section
+from tests.sandbox.clients import options
+from tests.support.sandbox import Sandbox
+
+
+@pytest.fixture(scope="module")
+def incident(tmp_path_factory):
+    sandbox = Sandbox(tmp_path_factory.mktemp("incident"), "incident")
+    yield sandbox
+    sandbox.stop()
+
+
+def test_payments_has_thousands_of_dead_letters_mostly_of_one_cause(incident):
+    dead = incident.messages("east/payments", dlq=True)
+    timeouts = [
+        m.dead_letter_description for m in dead if m.dead_letter_reason == "card gateway timeout"
+    ]
+    assert len(dead) > 2000
+    assert 0.88 < len(timeouts) / len(dead) < 0.93
+    assert len(set(timeouts)) == len(timeouts)
+
+
+def test_only_the_poison_payments_die_again_when_replayed(incident):
+    by_reason = {m.dead_letter_reason: m for m in incident.messages("east/payments", dlq=True)}
+    for reason, dead in by_reason.items():
+        copy = dead.edit(
+            fields={"message_id": f"again: {reason}"},
+            properties={"DeadLetterReason": REMOVE},
+            without=[Section.ANNOTATIONS, Section.HEADER],
+        )
+        incident.send("east/payments", copy)
+    incident.advance(2)
+    assert not [one for one in incident.ids("east/payments") if one.startswith("again")]
+    again = [one for one in incident.ids("east/payments", dlq=True) if one.startswith("again")]
+    assert (len(by_reason), again) == (3, ["again: unsupported currency"])
+
+
+def test_the_metrics_show_an_hour_of_growing_dead_letters(incident):
+    client = MetricsClient(
+        incident.endpoints["metrics"], incident.credential(), **options(incident)
+    )
+    [result] = client.query_resources(
+        resource_ids=[incident.resource("east").id],
+        metric_namespace="Microsoft.ServiceBus/namespaces",
+        metric_names=["DeadletteredMessages"],
+        timespan=timedelta(minutes=58),
+        filter="EntityName eq 'payments'",
+    )
+    depths = [point.average for point in result.metrics[0].timeseries[0].data]
+    assert depths == sorted(depths)
+    assert depths[0] < 10 < 2000 < depths[-1]
+
+
+def test_the_orders_link_is_stalled_past_its_time_to_live(incident):
+    oldest = incident.messages("east/orders/subscriptions/replicate-to-west")[0]
+    assert datetime.now(UTC) - oldest.enqueued_at > timedelta(milliseconds=oldest.header.ttl)
+
+
+def test_the_invoices_hold_three_repeats_and_one_conflict(incident):
+    bodies = defaultdict(set)
+    for stored in incident.messages("west/invoices"):
+        bodies[stored.message_id].add(stored.encoded_body)
+    repeats = [key for key, count in Counter(incident.ids("east/invoices")).items() if count > 1]
+    assert repeats == ["inv-66", "inv-67", "inv-68"]
+    assert [key for key, kinds in bodies.items() if len(kinds) > 1] == ["inv-42"]
+
+
+def test_there_is_something_to_strand_to_fan_out_and_to_unpark(incident):
+    assert incident.counts("ledger/postings").active > 0
+    assert incident.counts("east/events/subscriptions/billing").dead_letter > 0
+    assert incident.counts("east/labels-parking").active > 0
+
+
+def test_north_goes_down_soon_after_the_start(incident):
+    incident.advance(15)
+    down = [name for name, one in incident.cloud.resources.items() if one.namespace.faults.outage]
+    assert down == ["north"]
