@@ -62,6 +62,8 @@ def test_a_file_saved_on_windows_reads_the_same(start):
         ("#" * 2**21, "a scenario may take at most 1 MB"),
         (EAST.encode("utf-16"), "the file is not UTF-8"),
         (EAST + "teir = 'Basic'", "namespaces[0]: Object contains unknown field `teir`"),
+        (EAST.replace('"east"', '"Öst"'), "namespaces[0].name: Expected a name of up to 50"),
+        (EAST.replace("eastus", "eastus."), "namespaces[0].region: Expected an Azure region"),
         (EAST + "repeat = 5000", "namespaces: the most is 100 namespaces"),
         (EAST + "repeat = 2", "namespaces[0]: Another namespace has the name"),
         (
@@ -83,7 +85,7 @@ def test_a_file_saved_on_windows_reads_the_same(start):
         ),
         (EAST + "[[faults]]\nnamespace = 'east'\nfault = 'outgae'", "faults[0]: There is no fault"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_bad_scenario_names_the_file_the_key_and_the_cause(start, text, cause):
     with pytest.raises(SandboxError, match=re.escape(f"drill.toml: {cause}")):

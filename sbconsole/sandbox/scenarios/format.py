@@ -21,7 +21,17 @@ from sbconsole.sandbox.resources import SUBSCRIPTION_ID
 
 MAX_FILE_BYTES = 1 << 20
 
-Name = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9$-]{0,49}\Z")]
+_NAME = r"^[a-z][a-z0-9$-]{0,49}\Z"
+_REGION = r"^[A-Za-z][A-Za-z0-9 ]*\Z"
+_GUID = r"^[0-9a-f-]{36}\Z"
+_IN_WORDS = {
+    _NAME: "a name of up to 50 characters: a to z, then also digits and hyphens",
+    _REGION: "an Azure region, such as eastus",
+    _GUID: "a GUID in lower case",
+}
+
+Name = Annotated[str, Meta(pattern=_NAME)]
+Region = Annotated[str, Meta(pattern=_REGION)]
 Repeat = Annotated[int, Meta(ge=1, le=10_000)]
 Seconds = Annotated[float, Meta(ge=0, le=86_400)]
 Moment = Annotated[float, Meta(ge=-86_400)]
@@ -66,19 +76,19 @@ class TopicSpec(EntitySpec):
 
 
 class GeoReplicationSpec(_Table):
-    secondary_region: str
+    secondary_region: Region
     max_lag_seconds: Annotated[int, Meta(ge=0, le=86_400)] = 300
     usual_lag_seconds: Seconds = 0
 
 
 class NamespaceSpec(_Table):
     name: Name
-    region: str
+    region: Region
     repeat: Repeat = 1
     arm_name: Name | None = None
     tier: Tier = Tier.PREMIUM
     environment: str | None = None
-    subscription: Annotated[str, Meta(pattern=r"^[0-9a-f-]{36}\Z")] = SUBSCRIPTION_ID
+    subscription: Annotated[str, Meta(pattern=_GUID)] = SUBSCRIPTION_ID
     resource_group: Name = "messaging"
     capacity: Literal[1, 2, 4, 8, 16] = 1
     partitions: Literal[1, 2, 4] = 1
@@ -194,6 +204,8 @@ def load(scenario: str) -> Scenario:
         raise SandboxError(f"{scenario}: the file is nested too deeply.") from None
     except msgspec.ValidationError as error:
         cause, _, key = str(error).partition(" - at `$.")
+        for pattern, words in _IN_WORDS.items():
+            cause = cause.replace(f"`str` matching regex {pattern!r}", words)
         where = ": ".join(filter(None, (scenario, key.removesuffix("`"))))
         raise SandboxError(f"{where}: {cause}") from None
     except ValueError as error:

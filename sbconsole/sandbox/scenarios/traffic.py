@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from uuid import uuid4
 
+from sbconsole.amqp.values import MalformedError
 from sbconsole.sandbox.broker import BrokerError
 from sbconsole.sandbox.cloud import Cloud, unknown
 from sbconsole.sandbox.control import FAULTS, SandboxError
@@ -59,13 +60,13 @@ class Traffic:
     def step(self) -> None:
         self._cloud.step()
         moment = self._cloud.clock() - self._zero
-        # The operator may have fenced, deleted or taken down whatever these use.
+        # The operator may have fenced, deleted or taken down whatever these use, or sent junk.
         while self._faults and self._faults[0].start <= moment:
             fault = self._faults.pop(0)
             with suppress(SandboxError):
                 self._cloud.inject(fault.namespace, fault.fault)
         for actor in self._actors:
-            with suppress(BrokerError, SandboxError):
+            with suppress(BrokerError, SandboxError, MalformedError):
                 actor(moment)
 
 
