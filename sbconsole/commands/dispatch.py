@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import getpass
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from sbconsole.commands.live import LiveView, is_pattern
 from sbconsole.commands.parser import Invocation
 from sbconsole.commands.registry import Command, Risk
-from sbconsole.model.errors import BadInput, ConsoleError
+from sbconsole.model.errors import BadInput, ConsoleError, StoreUnusable
 from sbconsole.model.plans import Outcome
 from sbconsole.model.reports import Report, Result
+from sbconsole.model.text import without_secrets
 from sbconsole.operations.changes import carry_out
 from sbconsole.operations.context import Context
 
@@ -69,9 +72,12 @@ async def _change(
     context: Context, command: Command, arguments: Mapping[str, Any], invocation: Invocation
 ) -> Report:
     dry_run, yes = invocation.arguments["dry_run"], invocation.arguments["yes"]
+    if invocation.arguments["detach"]:
+        raise BadInput(f"--detach works only from a shell: sbconsole {invocation.line}")
     try:
         change = await command.load()(context, **arguments)
         report = await carry_out(context, change, invocation.line, dry_run=dry_run, yes=yes)
+        report = await _notified(context, invocation, report)
     except BadInput:
         raise
     except ConsoleError as error:
@@ -79,3 +85,19 @@ async def _change(
         report = Report(data, notes=[str(error)], exit=error.exit)
     missing = {key: value for key, value in command.blank_result.items() if key not in report.data}
     return replace(report, data={**report.data, **missing})
+
+
+async def _notified(context: Context, invocation: Invocation, report: Report) -> Report:
+    run, title, outcome = (report.data[key] for key in ("run", "plan", "outcome"))
+    if not context.settings.plugins or outcome in (Outcome.PLANNED, Outcome.REFUSED):
+        return report
+    from sbconsole.commands.notifiers import notify
+    from sbconsole.commands.plugin_api import RunFinished
+
+    who = context.azure.identity or getpass.getuser()
+    notice = RunFinished(run, without_secrets(invocation.line), title, outcome, who)
+    problems = await notify(context.settings, notice)
+    with suppress(StoreUnusable):
+        for problem in problems:
+            context.journal.note(run, problem)
+    return replace(report, notes=[*report.notes, *problems])

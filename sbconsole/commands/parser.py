@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
 import click
 
 from sbconsole.commands.catalog import BUILT_IN, GROUPS
-from sbconsole.commands.registry import Command, Parameter, Type, flag
+from sbconsole.commands.registry import Command, Parameter, Risk, Type, flag
 from sbconsole.model.errors import BadInput, did_you_mean
 from sbconsole.model.text import command_line
 from sbconsole.model.times import parse_duration, parse_moment
@@ -20,17 +23,22 @@ PROGRAM = "sbconsole"
 _ABOUT = """A terminal console for Azure Service Bus.
 
 With no command it opens the console. Try it on a local sandbox with --demo."""
+_EPILOG = f"Plugins add more commands. To list them: {PROGRAM} plugins"
 
 GLOBAL_PARAMETERS = [
     Parameter("--config", "The config file (SBCONSOLE_CONFIG).", Type.FILE),
     Parameter(
         "--state-dir", "The journal's and history's folder (SBCONSOLE_STATE_DIR).", Type.FILE
     ),
+    Parameter(
+        "--namespace", "Look at this host, with no need of a config.", many=True, keyword="hosts"
+    ),
     flag("--demo", "Work on a throwaway sandbox with an incident in it."),
     flag("--read-only", "Refuse every change."),
     Parameter("--timeout", "The longest wait for an answer or a condition.", Type.DURATION),
     Parameter("--output", "How to print.", choices=("table", "json", "jsonl", "csv"), short="-o"),
 ]
+_STARTUP_ONLY = ("--config", "--state-dir", "--namespace", "--demo")
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,7 @@ class Options:
 
     config: Path | None = None
     state_dir: Path | None = None
+    hosts: Sequence[str] = ()
     demo: bool = False
     read_only: bool = False
     timeout: float | None = None
@@ -52,37 +61,105 @@ class Invocation:
     options: Options
     line: str
 
+    @property
+    def is_change(self) -> bool:
+        return self.command is not None and self.command.risk is Risk.CHANGE
+
+
+Completer = Callable[[Parameter, Options, str], list[Any]]
+"""What a shell may offer for a parameter, given the options so far and the start of the word."""
+
 
 class HelpAsked(Exception):
     """Its message is the help."""
 
 
-def parse_line(line: str, commands: Mapping[str, Command] = BUILT_IN) -> Invocation:
+class _UnknownCommand(BadInput):
+    pass
+
+
+def parse_line(line: str, commands: Mapping[str, Command] | None = None) -> Invocation:
     """A line as typed after `:`, or pasted from a runbook with the program's name before it."""
     try:
         words = shlex.split(line)
     except ValueError as error:
         raise BadInput(f"{error}: {line}") from None
-    return parse(words[1:] if words[:1] == [PROGRAM] else words, commands)
+    return _parse_in_session(words, commands)
 
 
-def parse(words: Sequence[str], commands: Mapping[str, Command] = BUILT_IN) -> Invocation:
+def parse_step(words: Sequence[str]) -> Invocation:
+    """A command that a script or a plugin runs, and then goes on from."""
+    step = _parse_in_session(words, None)
+    if step.command is None:
+        raise BadInput("Give a command.")
+    if step.command.risk is Risk.LOCAL or step.command.name == "run":
+        raise BadInput(f"{step.command.name} cannot be a step.")
+    for option in ("watch", "detach"):
+        if step.arguments.get(option):
+            raise BadInput(f"A step cannot take --{option}.")
+    return step
+
+
+def _parse_in_session(words: Sequence[str], commands: Mapping[str, Command] | None) -> Invocation:
+    invocation = parse(words[1:] if words and words[0] == PROGRAM else words, commands)
+    for parameter in GLOBAL_PARAMETERS:
+        # Ignoring one would aim the command at another fleet than its author meant.
+        if parameter.name in _STARTUP_ONLY and getattr(invocation.options, parameter.key):
+            raise BadInput(f"{parameter.name} can be given only when {PROGRAM} starts.")
+    return invocation
+
+
+def parse(words: Sequence[str], commands: Mapping[str, Command] | None = None) -> Invocation:
+    """Unless `commands` are given, plugins are loaded only for a name that is not built in."""
+    if commands is not None:
+        return _parse(words, commands)
+    with suppress(_UnknownCommand):
+        return _parse(words, BUILT_IN)
+    from sbconsole.commands.plugins import installed
+
+    try:
+        return _parse(words, installed().commands)
+    except _UnknownCommand as error:
+        raise BadInput("\n".join([str(error), *installed().problems])) from None
+
+
+def _parse(words: Sequence[str], commands: Mapping[str, Command]) -> Invocation:
     program = build_program(commands)
     try:
         with program.make_context(PROGRAM, list(words)) as context:
             command, arguments = program.invoke(context)
-            options = Options(**context.meta.get(PROGRAM, {}))
+            options = _options(context, command)
     except click.exceptions.NoArgsIsHelpError as error:
         raise BadInput(error.format_message()) from None
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else PROGRAM
         raise BadInput(f"{error.format_message()}\nSee: {path} --help") from None
-    return Invocation(command, arguments, options, command_line(*words))
+    return Invocation(command, arguments, options, command_line(*_without_folders(words)))
 
 
-def build_program(commands: Mapping[str, Command]) -> click.Group:
+def _options(context: click.Context, command: Command | None = None) -> Options:
+    usual = {"output": command.output} if command else {}
+    return Options(**usual | context.meta.get(PROGRAM, {}))
+
+
+def _without_folders(words: Sequence[str]) -> list[str]:
+    """The journal's line is for reading, and for typing again in the console."""
+    folders = ("--config", "--state-dir")
+    return [
+        word
+        for before, word in pairwise(["", *words])
+        if before not in folders and word.partition("=")[0] not in folders
+    ]
+
+
+def build_program(
+    commands: Mapping[str, Command], completer: Completer | None = None
+) -> click.Group:
     """Invoking it runs nothing: it gives back the command and its arguments."""
-    program = _Group(PROGRAM, invoke_without_command=True, **_shared(_ABOUT, None, ()))
+    program = _Group(
+        PROGRAM, invoke_without_command=True, epilog=_EPILOG, **_shared(_ABOUT, None, ())
+    )
+    program.context_settings = {"obj": completer, "max_content_width": 100}
     program.params.append(_eager("--version", "Show the version.", _version))
     for command in commands.values():
         group, _, name = command.name.rpartition(" ")
@@ -99,9 +176,13 @@ class _Group(click.Group):
         return list(self.commands)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        if args[0] not in self.commands and not ctx.resilient_parsing:
-            ctx.fail(f"There is no command {args[0]!r}.{did_you_mean(args[0], self.commands)}")
-        return super().resolve_command(ctx, args)
+        name = args[0].lower()
+        if name not in self.commands and not ctx.resilient_parsing:
+            hint = did_you_mean(name, self.commands)
+            raise _UnknownCommand(
+                f"There is no command {args[0]!r}.{hint}\nSee: {ctx.command_path} --help"
+            )
+        return super().resolve_command(ctx, [name, *args[1:]])
 
 
 def _command_settings(command: Command) -> dict[str, Any]:
@@ -128,7 +209,7 @@ def _shared(about: str, command: Command | None, own: Sequence[Parameter]) -> di
 
 
 def _note_option(context: click.Context, parameter: click.Parameter, value: object) -> None:
-    if value is not None and value is not False:
+    if value is not None and value is not False and value != ():
         context.meta.setdefault(PROGRAM, {})[parameter.name] = value
 
 
@@ -155,6 +236,9 @@ def _click_parameter(parameter: Parameter, **settings: Any) -> click.Parameter:
         settings["type"] = click.Choice(parameter.choices, case_sensitive=False)
     else:
         settings["type"] = _CLICK_TYPES[parameter.type]
+        settings["shell_complete"] = lambda context, _, start: context.obj(
+            parameter, _options(context), start
+        )
     if parameter.default is not None:
         settings["default"] = parameter.default
     settings["required"] = parameter.is_required
@@ -199,7 +283,7 @@ _CLICK_TYPES = {
     Type.ADDRESS: _Parsed("address", str),
     Type.NAME: _Parsed("name", lambda text: text.strip().lower()),
     Type.RUN: _Parsed("run", str.strip),
-    Type.FILE: _Parsed("path", lambda text: Path(text).expanduser()),
+    Type.FILE: _Parsed("path", lambda text: Path(expanduser(text))),  # noqa: PTH111
     Type.COUNT: _whole_number(1),
     Type.NUMBER: _whole_number(0),
     Type.DURATION: _Parsed("duration", parse_duration),

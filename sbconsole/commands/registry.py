@@ -69,9 +69,10 @@ def flag(name: str, meaning: str) -> Parameter:
 
 _DRY_RUN = flag("--dry-run", "Show the plan, and change nothing.")
 _YES = Parameter("--yes", "Do not ask. No guard is overridden.", Type.FLAG, False, short="-y")
-_WATCH = flag("--watch", "Keep reading, and print again after each change.")
+_DETACH = flag("--detach", "Once it has begun, print the run's id and go on in the background.")
+_WATCH = flag("--watch", "Keep reading and printing, until interrupted.")
 _SAMPLE = Parameter("--sample", "Read twice, this far apart, to measure rates.", Type.DURATION)
-_BY_RISK = {Risk.CHANGE: (_DRY_RUN, _YES), Risk.LIVE: (_WATCH, _SAMPLE)}
+_BY_RISK = {Risk.CHANGE: (_DRY_RUN, _YES, _DETACH), Risk.LIVE: (_WATCH, _SAMPLE)}
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ class Command:
     details: str = ""
     blank_result: Mapping[str, Any] = field(default_factory=dict)
     """The JSON keys of a change that ended before it had a plan."""
+    output: str = "table"  # unless `-o` says otherwise
 
     @property
     def all_parameters(self) -> Sequence[Parameter]:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -11,7 +14,7 @@ from typing import Any, Literal, get_args, get_origin
 import msgspec
 import platformdirs
 
-from sbconsole.config.section import Duration, Section
+from sbconsole.config.section import Deferred, Duration, Section
 from sbconsole.config.settings import VERSION, Settings
 from sbconsole.model.address import Address
 from sbconsole.model.errors import BadInput, did_you_mean
@@ -54,24 +57,38 @@ def load(path: Path) -> Settings:
     if not path.exists():
         raise BadInput(NO_CONFIG.format(path=path))
     text = read_text(path)
-    try:
+    with _naming(path):
         document = tomllib.loads(text)
         if document.get("version", VERSION) != VERSION:
             raise BadInput(f"version: this sbconsole reads version {VERSION} of the config")
-        settings: Settings = _Reader(path.parent).section(document, Settings, "")
+        settings: Settings = _Reader(path).section(document, Settings, "")
         _check_references(settings)
+    return settings
+
+
+def deferred(table: object, where: str, path: Path | None = None) -> Deferred:
+    def read(kind: type[Section]) -> Any:
+        with _naming(path or "The config"):
+            return _Reader(path or Path()).section(table, kind, where)
+
+    return Deferred(read)
+
+
+@contextmanager
+def _naming(path: Path | str) -> Iterator[None]:
+    try:
+        yield
     except (BadInput, tomllib.TOMLDecodeError) as error:
         raise BadInput(f"{path}: {str(error).rstrip('.')}.".replace("?.", "?")) from None
     except RecursionError:
         raise BadInput(f"{path}: the values are nested too deeply.") from None
-    return settings
 
 
 class _Reader:
     """Converts key by key, because msgspec's own errors leave out the names of tables."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, path: Path) -> None:
+        self._path = path
 
     def section(self, table: object, kind: type[Section], where: str) -> Any:
         fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
@@ -91,6 +108,9 @@ class _Reader:
     def _value(self, value: object, kind: Any, where: str) -> object:
         if _is_section(kind):
             return self.section(value, kind, where)
+        if kind == dict[str, Deferred]:
+            tables = _entries(value, where).items()
+            return {name: deferred(table, f"{where}.{name}", self._path) for name, table in tables}
         item = next((argument for argument in get_args(kind) if _is_section(argument)), None)
         if item and get_origin(kind) is dict:
             return {
@@ -116,7 +136,9 @@ class _Reader:
             return Duration(parse_duration(str(value)))
         if not isinstance(value, str):
             raise BadInput("expected text")
-        return Address.parse(value) if kind is Address else self._folder / Path(value).expanduser()
+        if kind is Address:
+            return Address.parse(value)
+        return self._path.parent / os.path.expanduser(value)  # noqa: PTH111 (Path's raises on ~typo)
 
 
 def _is_section(kind: object) -> bool:

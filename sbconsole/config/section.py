@@ -1,6 +1,8 @@
 """What every table of the config is built from."""
 
-from typing import Annotated
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -14,3 +16,10 @@ class Duration(float):
 class Section(Struct, forbid_unknown_fields=True, kw_only=True):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} settings>"  # some hold secrets
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """A table whose keys only a plugin knows, so it is read once that plugin is loaded."""
+
+    read: Callable[[type[Section]], Any]

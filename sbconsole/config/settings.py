@@ -14,7 +14,7 @@ from sbconsole.config.checks import Checks
 from sbconsole.config.console import Console
 from sbconsole.config.groups import Group
 from sbconsole.config.hooks import Hook
-from sbconsole.config.section import Count, Duration, Section
+from sbconsole.config.section import Count, Deferred, Duration, Section
 from sbconsole.model.errors import BadInput
 
 VERSION = 1
@@ -23,6 +23,8 @@ _RESOURCE_ID = re.compile(
     r"/subscriptions/[^/]+/resourceGroups/[^/]+/providers/Microsoft\.ServiceBus/namespaces/[^/]+",
     re.IGNORECASE,
 )
+_HOST = r"([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?"
+_PROXY = re.compile(rf"(https?://)?([^/@\s]+@)?{_HOST}/?", re.IGNORECASE)
 
 
 class Auth(Section):
@@ -40,15 +42,27 @@ class Auth(Section):
 
 class Cloud(Section):
     name: Literal["public", "usgov", "china"] = "public"
+    authority: str | None = None
     arm_endpoint: str | None = None
     metrics_endpoint: str | None = None  # may hold {region}
     logs_endpoint: str | None = None
+
+    def __post_init__(self) -> None:
+        for key in ("authority", "arm_endpoint", "metrics_endpoint", "logs_endpoint"):
+            if url := getattr(self, key):
+                if "//" in url and not url.lower().startswith("https://"):
+                    raise ValueError(f"{key} must start with https://, since tokens are sent to it")
+                setattr(self, key, f"https://{url.split('//', 1)[-1].rstrip('/')}")
 
 
 class Network(Section):
     transport: Literal["amqp", "websockets"] | None = None
     proxy: str | None = None
     ca_file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.proxy and not _PROXY.fullmatch(self.proxy):
+            raise ValueError("proxy must read http://HOST:PORT, or http://USER:PASSWORD@HOST:PORT")
 
 
 class Namespace(Section):
@@ -118,6 +132,7 @@ class Settings(Section):
     checks: Checks = field(default_factory=Checks)
     console: Console = field(default_factory=Console)
     hooks: dict[str, Hook] = field(default_factory=dict)
+    plugins: dict[str, Deferred] = field(default_factory=dict)
 
     def name_of(self, resource_id: str) -> str:
         """The config's name for an ARM id or a bare ARM name; else the ARM name."""
@@ -137,6 +152,6 @@ def _endpoint(text: str) -> str:
     if "=" in text:
         raise ValueError("that looks like a connection string; give it as connection_string_env")
     place = urlsplit(text if "//" in text else f"//{text}").netloc.lower()
-    if not re.fullmatch(r"([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?", place):
+    if not re.fullmatch(_HOST, place):
         raise ValueError(f"{text!r} is not a host name")
     return place

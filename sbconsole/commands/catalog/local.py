@@ -6,6 +6,12 @@ _DIR = Parameter("--dir", "The sandbox's folder.", Type.FILE, required=True, key
 
 COMMANDS = [
     Command(
+        "plugins",
+        "The plugins that are installed, and their commands.",
+        "sbconsole.commands.plugins:list_plugins",
+        risk=Risk.LOCAL,
+    ),
+    Command(
         "sandbox up",
         "Run a sandbox in the foreground, until it is interrupted.",
         "sbconsole.commands.sandbox:up",

@@ -1,0 +1,104 @@
+"""What a plugin declares and what it is handed. Names here may be added, but never changed."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Generic, Protocol, TypeVar
+
+from sbconsole.amqp.message import Message
+from sbconsole.commands.registry import Parameter
+from sbconsole.config.section import Section
+from sbconsole.model.bodies import BodyDecoder
+from sbconsole.model.entities import Entity
+from sbconsole.model.findings import Finding
+from sbconsole.model.pairs import Pair
+from sbconsole.model.reports import Block, Report
+
+S = TypeVar("S", bound=Section)
+S_co = TypeVar("S_co", bound=Section, covariant=True)
+
+
+@dataclass(frozen=True)
+class Namespace:
+    name: str
+    environment: str | None
+    state: str
+    """`ok`, `throttled`, `unreachable`, `denied` or `waiting`. Only `ok` has fresh values."""
+    read_at: datetime | None
+    entities: Sequence[Entity]
+
+
+@dataclass(frozen=True)
+class Fleet:
+    namespaces: Sequence[Namespace]
+    pairs: Sequence[Pair]
+
+
+@dataclass(frozen=True)
+class RunFinished:
+    run: str
+    command: str
+    title: str
+    outcome: str
+    operator: str
+
+
+Notice = RunFinished | Finding
+
+
+class Session(Protocol[S_co]):
+    """The first argument of a command's handler."""
+
+    @property
+    def settings(self) -> S_co:
+        """The plugin's own table in the config."""
+
+    async def fleet(self) -> Fleet:
+        """Reads every namespace once."""
+
+    def messages(
+        self, address: str, *, dlq: bool = False, where: str | None = None
+    ) -> AsyncIterator[Message]:
+        """Peeks, in order and with no lock. Fields that the config masks are masked."""
+
+    async def run(self, *words: str) -> Report:
+        """Runs another command, with its own plan and guards. `data` is its JSON."""
+
+    def progress(self, text: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Change:
+    """What a command would do. It is shown, confirmed and journalled before `execute` is called."""
+
+    title: str
+    namespaces: Sequence[str]
+    """Those that would change. They decide whether it is read-only, or production."""
+    execute: Callable[[Callable[[str], None]], Awaitable[Report]]
+    """Is given a function that adds a line to the journal."""
+    blocks: Sequence[Block] = ()
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    summary: str
+    handler: Callable[..., Awaitable[Report | Change]]
+    """`async (session, **arguments)`. It returns a `Change` if `changes` is set."""
+    parameters: Sequence[Parameter] = ()
+    changes: bool = False
+    details: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plugin(Generic[S]):
+    settings: type[S] | None = None
+    """The keys of `[plugins.NAME]`."""
+    commands: Sequence[Command] = ()
+    decoders: Sequence[BodyDecoder] = ()
+    checks: Sequence[Callable[[Fleet, S], Iterable[Finding]]] = ()
+    notifiers: Sequence[Callable[[Notice, S], Awaitable[None]]] = ()
+    """Called only if the config has the plugin's table."""

@@ -1,0 +1,59 @@
+"""The public Python API: all that a plugin may import. See docs/plugins.md."""
+
+from sbconsole.amqp.message import Message
+from sbconsole.commands.plugin_api import (
+    Change,
+    Command,
+    Fleet,
+    Namespace,
+    Notice,
+    Plugin,
+    RunFinished,
+    Session,
+)
+from sbconsole.commands.registry import Parameter, Type, flag
+from sbconsole.config.section import Duration
+from sbconsole.config.section import Section as Settings
+from sbconsole.model.bodies import ReadableBody
+from sbconsole.model.entities import Entity
+from sbconsole.model.errors import BadInput, Exit, Refused
+from sbconsole.model.errors import ConsoleError as Failed
+from sbconsole.model.findings import Finding, Severity
+from sbconsole.model.pairs import Pair
+from sbconsole.model.reports import Column, Facts, Lines, Report, Table
+from sbconsole.model.sql import identifier, literal
+from sbconsole.model.text import command_line
+
+__all__ = [
+    "BadInput",
+    "Change",
+    "Column",
+    "Command",
+    "Duration",
+    "Entity",
+    "Exit",
+    "Facts",
+    "Failed",
+    "Finding",
+    "Fleet",
+    "Lines",
+    "Message",
+    "Namespace",
+    "Notice",
+    "Pair",
+    "Parameter",
+    "Plugin",
+    "ReadableBody",
+    "Refused",
+    "Report",
+    "RunFinished",
+    "Session",
+    "Settings",
+    "Severity",
+    "Table",
+    "Type",
+    "command_line",
+    "flag",
+    "identifier",
+    "literal",
+]
