@@ -1,7 +1,132 @@
 """`[console]`: how the console looks, and its keys."""
 
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from msgspec import field
+
 from sbconsole.config.section import Section
+from sbconsole.model.errors import did_you_mean
+
+
+class Binding(NamedTuple):
+    keys: tuple[str, ...]
+    meaning: str
+
+
+def _bind(keys: str, meaning: str) -> Binding:
+    return Binding(tuple(keys.split()), meaning)
+
+
+KEY_GROUPS: dict[str, dict[str, Binding]] = {
+    "Anywhere": {
+        "command": _bind(":", "Type a command"),
+        "search": _bind("ctrl+p", "Search for anything"),
+        "help": _bind("?", "Show the keys"),
+        "back": _bind("escape", "Clear the filter; go back"),
+        "quit": _bind("q ctrl+c", "Quit"),
+    },
+    "Tabs": {
+        "overview": _bind("1", "Overview"),
+        "entities": _bind("2", "Entities"),
+        "spillover": _bind("3", "Dead letters"),
+        "replication": _bind("4", "Replication"),
+        "geo-dr": _bind("5", "Geo-DR"),
+        "journal": _bind("6", "Journal"),
+    },
+    "The selected row": {
+        "open": _bind("enter", "Open it"),
+        "peek": _bind("p", "Peek its messages"),
+        "dead-letters": _bind("d", "Peek its dead letters"),
+        "triage": _bind("t", "Group dead letters by cause"),
+        "replay": _bind("r", "Replay dead letters"),
+        "show": _bind("s", "Show settings and metrics"),
+        "audit": _bind("a", "Audit it for duplicates"),
+        "check": _bind("c", "Check it for a failover"),
+        "failover": _bind("F", "Fail over"),
+        "failback": _bind("B", "Fail back"),
+        "resume": _bind("R", "Resume the run"),
+        "stop": _bind("X", "Stop the run"),
+        "abandon": _bind("A", "Abandon the run"),
+    },
+    "This view": {
+        "filter": _bind("/", "Filter rows; ! inverts"),
+        "sort": _bind("o", "Sort by the next column"),
+        "reverse": _bind("O", "Reverse the order"),
+        "inspect": _bind("v", "Read the row in full"),
+        "notes": _bind("n", "Read all the notes"),
+        "where": _bind("w", "Add --where to the command"),
+        "edit": _bind("e", "Edit the command"),
+        "refresh": _bind("ctrl+r", "Read again"),
+        "copy-line": _bind("y", "Copy the command line"),
+        "copy": _bind("Y", "Copy the view"),
+        "save": _bind("ctrl+s", "Save the view to a file"),
+        "save-script": _bind("W", "Save the session's script"),
+    },
+    "Moving": {
+        "up": _bind("up k", "Up"),
+        "down": _bind("down j", "Down"),
+        "page-up": _bind("pageup ctrl+b", "A page up"),
+        "page-down": _bind("pagedown ctrl+f", "A page down"),
+        "top": _bind("home g", "To the top"),
+        "bottom": _bind("end G", "To the bottom"),
+        "left": _bind("left h", "Left, in wide text"),
+        "right": _bind("right l", "Right, in wide text"),
+        "next-table": _bind("tab", "To the next table"),
+    },
+    "A run in progress": {
+        "pause": _bind("P", "Pause, or go on"),
+        "slower": _bind("-", "Halve its rate"),
+        "faster": _bind("+ =", "Double its rate"),
+        "stop-run": _bind("S", "Stop it at a safe point"),
+        "next-run": _bind("]", "Control the next run"),
+    },
+}
+BINDINGS = {action: binding for group in KEY_GROUPS.values() for action, binding in group.items()}
+
+_NAMED_KEY = re.compile(
+    r"ctrl\+[a-gk-ln-z]|shift\+tab|f([1-9]|1[0-2])|enter|escape|tab|space|backspace|delete|insert"
+    r"|up|down|left|right|home|end|pageup|pagedown"
+)
 
 
 class Console(Section):
-    pass
+    theme: str | None = None
+    ascii: bool | None = None  # by default, whenever the locale is not UTF-8
+    keys: dict[str, str | list[str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.keys = {action.strip().lower(): keys for action, keys in self.keys.items()}
+        for action in self.keys.keys() - BINDINGS.keys():
+            raise ValueError(f"keys.{action}: unknown action.{did_you_mean(action, BINDINGS)}")
+        self.actions_by_key()
+
+    def keys_for(self, action: str) -> list[str]:
+        written = self.keys.get(action, BINDINGS[action].keys)
+        return [_key(key, action) for key in ([written] if isinstance(written, str) else written)]
+
+    def actions_by_key(self) -> dict[str, str]:
+        actions: dict[str, str] = {}
+        for action in BINDINGS:
+            for key in self.keys_for(action):
+                if actions.setdefault(key, action) != action:
+                    raise ValueError(
+                        f"keys: {key!r} is the key of both {actions[key]} and {action}. "
+                        "Give one of them another key, or [] for none"
+                    )
+        return actions
+
+
+def _key(written: str, action: str) -> str:
+    """A character as it is typed, or a key's name in lower case."""
+    key = written.strip()
+    if len(key) == 1 and key.isprintable():
+        return key
+    if _NAMED_KEY.fullmatch(key.lower()):
+        return key.lower()
+    raise ValueError(
+        f"keys.{action}: {written!r} is not a key that the console can use. "
+        "Write one character, or a name such as ctrl+x, f5, space or enter"
+    )

@@ -1,0 +1,68 @@
+"""The context, on an event loop of its own: the SDKs stall a loop, and the screen must not wait."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import TypeVar
+
+from sbconsole.operations.context import Context
+
+T = TypeVar("T")
+
+
+class Backend:
+    """Work may be submitted at once. It begins after `start`."""
+
+    def __init__(self, opening: AbstractAsyncContextManager[Context]) -> None:
+        self.context: Context | None = None
+        """Other threads may read only what never changes under them, such as the board."""
+        self._opening = opening
+        self._loop = asyncio.new_event_loop()
+        self._opened: asyncio.Future[Context] = self._loop.create_future()
+        self._closing = asyncio.Event()
+        self._work: set[asyncio.Task[object]] = set()
+        self._thread = threading.Thread(target=self._serve, name="backend", daemon=True)
+
+    def start(self) -> None:
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def submit(self, work: Callable[[Context], Awaitable[T]]) -> Future[T]:
+        async def with_context() -> T:
+            if task := asyncio.current_task():
+                self._work.add(task)
+                task.add_done_callback(self._work.discard)
+            return await work(await asyncio.shield(self._opened))
+
+        return asyncio.run_coroutine_threadsafe(with_context(), self._loop)
+
+    async def call(self, work: Callable[[Context], Awaitable[T]]) -> T:
+        """From another loop. Cancelling the caller cancels the work."""
+        return await asyncio.wrap_future(self.submit(work))
+
+    def tell(self, action: Callable[[], object]) -> None:
+        """Safe from any thread, and from a signal handler."""
+        with suppress(RuntimeError):  # it has closed
+            self._loop.call_soon_threadsafe(action)
+
+    def close(self) -> None:
+        """Cancels whatever is left, and waits for it to tidy up."""
+        self.start()
+        self.tell(self._closing.set)
+        self._thread.join()
+
+    def _serve(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._hold_open())
+
+    async def _hold_open(self) -> None:
+        async with self._opening as self.context:
+            self._opened.set_result(self.context)
+            await self._closing.wait()
+            for task in self._work:
+                task.cancel()
+            await asyncio.gather(*self._work, return_exceptions=True)

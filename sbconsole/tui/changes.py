@@ -1,0 +1,115 @@
+"""A change as the operator meets it: the plan, the question, the run and the result."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from sbconsole.commands.parser import PROGRAM, Invocation
+from sbconsole.model.plans import Outcome, Plan
+from sbconsole.model.reports import Block, Lines, Report, Tone, Toned
+from sbconsole.model.text import printable_lines, without_secrets
+from sbconsole.tui.jobs import Job, explain
+from sbconsole.tui.layers.dialogs import Question, Waiting
+
+if TYPE_CHECKING:
+    from sbconsole.tui.desk import Desk
+
+_ENDINGS = {
+    Outcome.DONE: ("Done", Tone.GOOD),
+    Outcome.PLANNED: ("Dry run: nothing has changed", Tone.HEADING),
+    Outcome.REFUSED: ("Refused: nothing has changed", Tone.CRITICAL),
+    Outcome.PARTIAL: ("Partly done", Tone.WARNING),
+    Outcome.FAILED: ("Failed", Tone.CRITICAL),
+    Outcome.UNKNOWN: ("The outcome is unknown", Tone.CRITICAL),
+}
+
+
+class Changes:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._waiting: dict[Job, Waiting] = {}
+        self._declined: set[Job] = set()
+
+    def begin(self, invocation: Invocation) -> None:
+        job = self._desk.start(invocation)
+        waiting = self._waiting[job] = Waiting(
+            [_as_typed(invocation.line)],
+            lambda: job.latest.text if job.latest else "Reading what it would change…",
+        )
+        waiting.on_close = job.cancel
+        self._desk.open(waiting)
+        self._desk.spawn(self._follow(job))
+
+    async def confirm(self, job: Job, plan: Plan, name_to_type: str | None) -> bool:
+        """The warnings come first, where a long plan cannot push them out of sight."""
+        warnings = _toned([f"Warning: {warning}" for warning in plan.warnings], Tone.WARNING)
+        heading = Lines([Toned(plan.title, Tone.HEADING), *_as_typed(job.invocation.line).lines])
+        question = Question("Plan", [heading, warnings, *plan.blocks], "Go ahead", name_to_type)
+        answered = asyncio.Event()
+        question.on_close = answered.set
+        self._stop_waiting(job)
+        self._desk.open_when_free(question)
+        try:
+            await answered.wait()
+        finally:
+            question.close()
+        if not question.is_confirmed:
+            self._declined.add(job)
+        return question.is_confirmed
+
+    async def edit(self, text: str) -> str:
+        return self._desk.terminal.edit(text)
+
+    async def _follow(self, job: Job) -> None:
+        def meanwhile() -> None:
+            if job.run:
+                self._stop_waiting(job)
+            self._desk.terminal.redraw_soon()
+
+        line = job.invocation.line
+        try:
+            result = await job.result(meanwhile)
+        except Exception as error:
+            result = Report({"outcome": Outcome.FAILED}, notes=[explain(error)])
+        finally:
+            self._stop_waiting(job)
+        if job in self._declined:
+            self._declined.remove(job)
+            self._desk.say("Cancelled. Nothing has changed.")
+            self._desk.transcript.add(line, "cancelled")
+        elif isinstance(result, Report):
+            self._conclude(line, result)
+
+    def _stop_waiting(self, job: Job) -> None:
+        if waiting := self._waiting.pop(job, None):
+            waiting.on_close = lambda: None
+            waiting.close()
+
+    def _conclude(self, line: str, report: Report) -> None:
+        desk, outcome = self._desk, Outcome(report.data["outcome"])
+        title, tone = _ENDINGS[outcome]
+        notes = _toned(report.notes, Tone.PLAIN if outcome is Outcome.DONE else tone)
+        run = report.data.get("run")
+        blocks: list[Block] = [_as_typed(line), notes, *report.blocks]
+        dialog = desk.dialog(f"{title} (run {run})" if run else title, blocks, line, tone)
+        flags = [refusal["flag"] for refusal in report.data.get("refusals", ()) if refusal["flag"]]
+
+        def edit() -> None:
+            dialog.close()
+            desk.open_bar(f"{line} ", wanted_flags=flags)
+
+        label = f"edit the line to add {', '.join(dict.fromkeys(flags))}" if flags else "edit line"
+        dialog.offers = {"edit": (label, edit), **dialog.offers}
+        desk.transcript.add(line, "" if outcome.exit == 0 else outcome)
+        desk.open_when_free(dialog)
+
+
+def _as_typed(line: str) -> Lines:
+    return Lines([Toned(f"$ {PROGRAM} {without_secrets(line)}", Tone.MUTED)])
+
+
+def _toned(texts: Sequence[str], tone: Tone) -> Lines:
+    safe = (printable_lines(without_secrets(text)) for text in texts)
+    return Lines([Toned(line, tone) for lines in safe for line in lines])

@@ -1,0 +1,205 @@
+"""What surrounds the view: the header and tabs above; notes, runs, breadcrumbs and keys below."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from sbconsole.config.console import KEY_GROUPS
+from sbconsole.model.reports import show_cell
+from sbconsole.model.text import printable, without_secrets
+from sbconsole.model.times import now
+from sbconsole.tui.controls import takes_where
+from sbconsole.tui.desk import Desk
+from sbconsole.tui.drawing.lines import (
+    Line,
+    Span,
+    clip,
+    indented,
+    on,
+    paragraph,
+    spread,
+    width_of,
+)
+from sbconsole.tui.help import key_label
+from sbconsole.tui.jobs import Job
+from sbconsole.tui.layers.layer import Hint
+from sbconsole.tui.views.pages import MessageList
+from sbconsole.tui.views.stack import TABS
+
+_PRODUCTION = "PRODUCTION"
+
+
+def masthead(desk: Desk, width: int) -> list[Line]:
+    return [_header(desk, width), _tabs(desk)]
+
+
+def news(desk: Desk, width: int, height: int) -> list[Line]:
+    """The notes and the runs, which take their room from the view."""
+    runs = desk.runs
+    lines = _notes(desk, width, max(2, height // 10))
+    for job in runs[-3:]:
+        lines += _run(desk, job, width, is_controlled=job is runs[-1])
+    return lines
+
+
+def foot(desk: Desk, width: int, height: int) -> list[Line]:
+    layer, lines = desk.layer, []
+    if desk.message:
+        text, tone = desk.message
+        lines = indented(paragraph(str(text), width - 2, tone))[: height // 3]
+    lines += (layer and layer.prompt(width)) or [_breadcrumbs(desk, width)]
+    keys = _hints(layer.hints(), width) if layer else _view_keys(desk, width)
+    return [*lines, on("bar", clip(keys, width))]
+
+
+def _header(desk: Desk, width: int) -> Line:
+    readings = desk.board.readings.values()
+    live = sum(reading.contact.ok for reading in readings)
+    right = [
+        Span(f"  {live}/{len(readings)} live", "good" if live == len(readings) else "warning"),
+        Span(f"  {now():%H:%M:%S}Z "),
+    ]
+    environments = _environments(desk)
+    identity = desk.backend.context.azure.identity if desk.backend.context else None
+    who = f"  as {printable(identity)}" if identity else ""
+    for named in (environments, environments[:1]):
+        left = [
+            Span(" sbconsole demo  " if desk.options.demo else " sbconsole  ", "accent"),
+            Span(" + ".join(named), "heading"),
+            Span(f"  {_access(desk)}{who}"),
+        ]
+        if width_of(left) + width_of(right) <= width:
+            break
+    return on("production" if _PRODUCTION in environments else "bar", spread(left, right, width))
+
+
+def _environments(desk: Desk) -> list[str]:
+    """Production first: one such namespace is enough to mark the whole console."""
+    namespaces = desk.settings.namespaces.values()
+    others = {printable(n.environment or "").lower() for n in namespaces if not n.is_production}
+    production = [_PRODUCTION] if any(n.is_production for n in namespaces) else []
+    return [*production, *sorted(others - {""})] or ["no environment set"]
+
+
+def _access(desk: Desk) -> str:
+    locked = [namespace.read_only for namespace in desk.settings.namespaces.values()]
+    if desk.options.read_only or all(locked):
+        return "read-only"
+    return f"{sum(locked)} read-only" if any(locked) else "read-write"
+
+
+def _tabs(desk: Desk) -> Line:
+    line: Line = []
+    for tab in TABS:
+        key = "".join(map(key_label, desk.settings.console.keys_for(tab.action)[:1]))
+        if tab is desk.stack.tab:
+            line.append(Span(f"[{key} {tab.title}]", "highlight"))
+        else:
+            line += [Span(f" {key} ", "accent"), Span(f"{tab.title} ", "muted")]
+    return line
+
+
+def _notes(desk: Desk, width: int, most: int) -> list[Line]:
+    view = desk.stack.front
+    notes = [without_secrets(note) for note in (*desk.alarms, *view.notes)]
+    page = view.page
+    if isinstance(page, MessageList) and page.sheet.filter and not page.is_complete:
+        notes.append(f"Only the {len(page.messages):,} read so far are searched; --where does all.")
+    wrapped = [paragraph(note, width - 4, "warning") for note in notes[: most + 1]]
+    lines = [
+        [Span("   " if number else " ! ", "warning"), *line]
+        for note in wrapped
+        for number, line in enumerate(note)
+    ]
+    if len(lines) <= most:
+        return lines
+    lines = [[Span(" ! ", "warning"), Span(printable(note), "warning")] for note in notes[:most]]
+    label = f"+{len(notes) - most} more" if len(notes) > most else "in full"
+    return [*lines[:-1], spread(lines[-1], _hints(_keyed(desk, [("notes", label)]), width), width)]
+
+
+def _run(desk: Desk, job: Job, width: int, *, is_controlled: bool) -> list[Line]:
+    run, progress = job.run, job.latest
+    if run is None or progress is None:
+        return []
+    state = "STOPPING" if run.stop_reason else "PAUSED" if run.paused else "RUNNING"
+    controls = [("stop-run", "stop")]
+    figures: Line = []
+    if progress.done is not None and progress.total:
+        cells = 10 if width < 120 else 30
+        full = min(cells, progress.done * cells // progress.total)
+        figures = [Span(" " + "█" * full, "accent"), Span("░" * (cells - full), "muted")]
+        figures.append(Span(f" {min(100, progress.done * 100 // progress.total)}%"))
+        figures += [Span(f" {job.speed:,.0f}/s", "muted")] if job.speed else []
+    figures += [Span(f" limit {run.pace.rate:,.0f}/s", "warning")] if run.pace.rate else []
+    if progress.done is not None or run.paused:
+        pause = ("pause", "go on" if run.paused else "pause")
+        controls = [pause, ("slower", "slower"), ("faster", "faster"), *controls]
+    controls += [("next-run", "next")] if len(desk.runs) > 1 else []
+    line = printable(without_secrets(job.invocation.line))
+    title = [Span(f" {state} ", "highlight" if is_controlled else "heading"), Span(f" {line}")]
+    keys = _hints(_keyed(desk, controls), width) if is_controlled else []
+    return [
+        on("bar", spread(title, keys, width)),
+        on("bar", spread([Span(f" {printable(progress.text)}")], [*figures, Span(" ")], width)),
+    ]
+
+
+def _breadcrumbs(desk: Desk, width: int) -> Line:
+    """The last is the view's whole command line. Earlier ones give way to it."""
+    *behind, view = desk.stack.views
+    page = view.page
+    right = [
+        *([Span(f"  /{printable(page.sheet.filter)}", "accent")] if page.sheet.filter else []),
+        *([Span(f"  {show_cell(view.activity)[0][:40]}…", "warning")] if view.activity else []),
+        Span(f"  {page.position} ", "muted"),
+    ]
+    last = Span(printable(without_secrets(view.line)), "heading")
+    trails = ([v.line for v in behind], [v.line.split()[0] for v in behind], ["…"] * bool(behind))
+    for trail in trails:
+        left = [Span(" " + "".join(f"{printable(crumb)} › " for crumb in trail), "muted"), last]
+        if width_of(left) + width_of(right) <= width:
+            break
+    return spread(left, right, width)
+
+
+def _view_keys(desk: Desk, width: int) -> Line:
+    always = _hints(_keyed(desk, [("command", "command"), ("help", "help")]), width)
+    wanted = _keyed(desk, list(_offered(desk)))
+    return spread(_hints(wanted, width - width_of(always)), always, width)
+
+
+def _offered(desk: Desk) -> Iterator[tuple[str, str]]:
+    """The most particular first, as the last are dropped from a narrow screen."""
+    view = desk.stack.front
+    page, actions = view.page, view.page.actions
+    if "open" in actions:
+        yield "open", "open"
+    elif page.sheet.cursor:
+        yield "open", "read"
+    for action in KEY_GROUPS["The selected row"]:
+        if action in actions and action != "open":
+            yield action, "dead" if action == "dead-letters" else action
+    if takes_where(view):
+        yield "where", "where"
+    if len(desk.stack.views) > 1 or page.sheet.filter:
+        yield "back", "clear" if page.sheet.filter else "back"
+    if page.sheet.grids:
+        yield from [("filter", "filter"), ("sort", "sort"), ("inspect", "in full")]
+    yield from [("search", "search"), ("copy-line", "copy line"), ("save", "save")]
+
+
+def _keyed(desk: Desk, wanted: Sequence[tuple[str, str]]) -> list[Hint]:
+    keys_for = desk.settings.console.keys_for
+    return [(key, label) for action, label in wanted for key in keys_for(action)[:1]]
+
+
+def _hints(hints: Sequence[Hint], width: int) -> Line:
+    """As many as fit whole."""
+    line: Line = []
+    for key, label in hints:
+        hint = [Span(f" {key_label(key)} ", "accent"), Span(f"{printable(label)} ")]
+        if width_of([*line, *hint]) > width:
+            break
+        line += hint
+    return line

@@ -1,0 +1,192 @@
+"""A table of any length. Only the rows on screen are ever turned into text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from rich.cells import cell_len
+
+from sbconsole.model.layout import GAP, fit, pad
+from sbconsole.model.reports import Cell, Column, Facts, Table, Toned, show_cell
+from sbconsole.model.text import printable
+from sbconsole.tui.drawing.lines import Line, Span, paragraph
+
+_MEASURED_WHOLE = 60  # rows; a longer table's columns widen as wider rows come into view
+
+
+class Grid:
+    def __init__(self, table: Table[Any]) -> None:
+        self.table = table
+        self.rows: Sequence[Any] = table.rows
+        self._filter = ""
+        self._sorted_by: int | None = None
+        self._reversed = False
+        self._wanted = [0] * len(table.columns)
+        self._widths: dict[int, int] = {}
+        self._width = 0
+        self._cells: dict[int, list[tuple[str, str]]] = {}
+        self._searched: dict[int, tuple[Any, str]] = {}
+        self._in_order: Sequence[Any] = table.rows
+
+    def update(self, table: Table[Any], text: str) -> None:
+        """Takes fresh rows, or a new filter, and keeps its order."""
+        if table is not self.table:
+            self.table = table
+            self._sort()
+        self._filter = text
+        self._select()
+
+    def sort_by_next_column(self) -> None:
+        """Numbers start largest first. After the last column comes the report's own order."""
+        after = -1 if self._sorted_by is None else self._sorted_by
+        self._sorted_by = next((index for index in self._widths if index > after), None)
+        self._reversed = self._sorted_by is not None and self.table.columns[self._sorted_by].numeric
+        self._sort()
+        self._select()
+
+    def reverse(self) -> None:
+        self._reversed = not self._reversed
+        self._sort()
+        self._select()
+
+    def key(self, index: int) -> str:
+        return self.table.key(self.rows[index]) if self.table.key else str(index)
+
+    def find(self, key: str, near: int) -> int | None:
+        if near < len(self.rows) and self.key(near) == key:
+            return near
+        keys = list(map(self.table.key, self.rows)) if self.table.key else []
+        return keys.index(key) if key in keys else None
+
+    @property
+    def head_height(self) -> int:
+        return bool(self.table.title) + (self.has_header and bool(self.rows))
+
+    @property
+    def has_header(self) -> bool:
+        return self._sorted_by is not None or any(column.title for column in self.table.columns)
+
+    def __len__(self) -> int:
+        return self.head_height + (len(self.rows) or len(self._instead_of_rows()))
+
+    def lay_out(self, width: int) -> None:
+        self._width = width
+
+    def measure(self, visible: range) -> None:
+        """Columns only ever widen, so that they keep still as numbers change."""
+        for index in range(len(self.rows)) if len(self.rows) <= _MEASURED_WHOLE else visible:
+            lengths = (cell_len(text) for text, _ in self._cells_at(index))
+            self._wanted = list(map(max, self._wanted, lengths))
+        wanted = list(map(max, self._wanted, map(cell_len, self._titles())))
+        self._widths = fit(self.table.columns, wanted, self._width)
+
+    def line(self, number: int) -> Line:
+        """Counting from the title."""
+        if number == 0 and self.table.title:
+            return [Span(printable(self.table.title), "heading")]
+        if number < self.head_height:
+            return self.header()
+        index = number - self.head_height
+        return self._joined(self._cells_at(index)) if self.rows else self._instead_of_rows()[index]
+
+    def header(self) -> Line:
+        return self._joined([(title, "accent") for title in self._titles()])
+
+    def in_full(self, index: int, *, only_cut: bool = False) -> Facts:
+        """A row's cells, or only those that did not fit."""
+        return Facts(
+            [
+                (column.title.capitalize(), column.cell(self.rows[index]))
+                for i, column in enumerate(self.table.columns)
+                if (text := self._cells_at(index)[i][0].strip())
+                and (not only_cut or cell_len(text) > self._widths.get(i, cell_len(text)))
+            ]
+        )
+
+    def as_shown(self) -> Table[Any]:
+        return replace(self.table, rows=self.rows)
+
+    def _instead_of_rows(self) -> list[Line]:
+        words = "No row matches the filter." if self.table.rows else self.table.empty
+        return paragraph(words, self._width, "muted")
+
+    def _titles(self) -> list[str]:
+        titles = [printable(column.title) for column in self.table.columns]
+        if self._sorted_by is not None:
+            titles[self._sorted_by] += "↓" if self._reversed else "↑"
+        return titles
+
+    def _joined(self, cells: Sequence[tuple[str, str]]) -> Line:
+        columns = self.table.columns
+        return [
+            Span(_fitted(cells[i][0], width, columns[i]) + " " * GAP, cells[i][1])
+            for i, width in self._widths.items()
+            if width
+        ]
+
+    def _cells_at(self, index: int) -> list[tuple[str, str]]:
+        if index not in self._cells:
+            row = self.rows[index]
+            self._cells[index] = [show_cell(column.cell(row)) for column in self.table.columns]
+        return self._cells[index]
+
+    def _sort(self) -> None:
+        rows = self.table.rows
+        if self._sorted_by is None:
+            self._in_order = rows[::-1] if self._reversed else rows
+        else:
+            order = _order(self.table.columns[self._sorted_by])
+            self._in_order = sorted(rows, key=order, reverse=self._reversed)
+
+    def _select(self) -> None:
+        self._cells = {}
+        inverted = self._filter.startswith("!")
+        words = self._filter.removeprefix("!").casefold().split()
+        if not words:
+            self.rows, self._searched = self._in_order, {}
+            return
+        # Holding each row keeps its id from being reused while its text is remembered.
+        known = self._searched
+        self._searched = {
+            id(row): known.get(id(row)) or (row, self._searchable(row)) for row in self._in_order
+        }
+        matches = list(self._searched.values())
+        for word in words:
+            matches = [match for match in matches if word in match[1]]
+        found = {id(row) for row, _ in matches}
+        self.rows = [row for row in self._in_order if (id(row) in found) != inverted]
+
+    def _searchable(self, row: Any) -> str:
+        """The row's name and its prose. Numbers are left out, or rows would come and go."""
+        table = self.table
+        cells = [_value(c.cell(row)) for c in table.columns if c.flexible or not table.key]
+        return f"{table.key(row) if table.key else ''} {' '.join(map(str, cells))}".casefold()
+
+
+def _fitted(text: str, width: int, column: Column[Any]) -> str:
+    """An address loses its middle, since its end is what tells it from its neighbours."""
+    if len(text) > width > 1 and "/" in text and " " not in text:
+        tail = min(len(text) - text.rindex("/"), width * 2 // 3)
+        text = f"{text[: width - tail - 1]}…{text[-tail:]}"
+    return pad(text, width, right=column.numeric)
+
+
+def _value(cell: Cell) -> str | int | datetime | None:
+    return cell.value if isinstance(cell, Toned) else cell
+
+
+def _order(column: Column[Any]) -> Callable[[Any], Any]:
+    """Ranks what is unknown or blank below every value, and never compares unlike types."""
+
+    def rank(row: Any) -> tuple[int, Any]:
+        value = column.sort(row) if column.sort else _value(column.cell(row))
+        if not isinstance(value, str):
+            return (0, 0) if value is None else (1, value)
+        if column.numeric and value.isdecimal():
+            return 1, int(value)
+        return (2, value.casefold()) if value else (0, 0)
+
+    return rank

@@ -1,0 +1,1 @@
+"""What takes the keyboard for a while: the bar, the search and the dialogs."""

@@ -1,0 +1,201 @@
+"""A command line on the screen, and how each kind keeps its page up to date."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from sbconsole.commands.dispatch import namespaces_to_read, own_arguments
+from sbconsole.commands.live import LiveView
+from sbconsole.commands.parser import Invocation
+from sbconsole.commands.registry import Command
+from sbconsole.model.errors import BadInput, ConsoleError
+from sbconsole.model.readings import Health
+from sbconsole.model.reports import Comparison, Lines, Listing, Report, Tone, Toned
+from sbconsole.model.text import printable_lines
+from sbconsole.operations.context import Context
+from sbconsole.tui.backend import Backend
+from sbconsole.tui.jobs import Job, explain
+from sbconsole.tui.views.pages import MessageList, Page, SideBySide
+
+_COALESCE = 0.25
+_SHARE_OF_TIME = 0.05  # at most, for drawing a big fleet's report
+_AGES_TICK = 1.0
+_REREAD_EVERY = 1.0
+_REREAD = ("journal list", "journal show")  # they read only the state folder
+_MOST_MESSAGES = 10_000
+_MOST_BYTES = 50_000_000
+
+
+class View:
+    """This one never changes. The others start work when they are shown."""
+
+    def __init__(self, line: str, page: Page | None = None, command: Command | None = None) -> None:
+        self.line = line
+        self.command = command
+        self.page = page or Page()
+        self.notes: Sequence[str] = ()
+        self.activity = ""
+        """What it is waiting for, in words."""
+        self.changed: Callable[[], None] = lambda: None
+        self._task: asyncio.Task[None] | None = None
+
+    def enter(self) -> None:
+        """It has come to the front."""
+        if self._task is None:
+            self._task = asyncio.create_task(self._guarded())
+
+    def cover(self) -> None:
+        """Another has come in front of it."""
+
+    def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+        self._task = None
+
+    def refresh(self) -> None:
+        self.close()
+        self.enter()
+
+    def fail(self, error: Exception) -> None:
+        """The error takes the page's place, indented as it is: it may point into a filter."""
+        self.page, self.notes = Page(), ()
+        self.page.show([Lines([Toned(s, Tone.CRITICAL) for s in printable_lines(explain(error))])])
+
+    async def _guarded(self) -> None:
+        try:
+            await self._fill()
+        except Exception as error:
+            self.fail(error)
+        self.activity = ""
+        self.changed()
+
+    async def _fill(self) -> None:
+        pass
+
+    def _show(self, report: Report, *, settled: bool = True) -> None:
+        self.page.show(report.blocks, settled=settled)
+        self.notes = report.notes
+        self.changed()
+
+
+class BoardView(View):
+    """Drawn again from the board whenever that changes, but only while it is in front."""
+
+    def __init__(self, invocation: Invocation, command: Command, backend: Backend) -> None:
+        super().__init__(invocation.line, command=command)
+        self.arguments: Mapping[str, Any] = own_arguments(command, invocation)
+        self.namespaces: Sequence[str] = ()
+        self.activity = "reading"
+        self._load: Callable[[], LiveView] = command.load
+        self._backend = backend
+
+    def cover(self) -> None:
+        self.close()
+
+    async def _fill(self) -> None:
+        while True:
+            try:
+                report, settled, cost = await self._backend.call(self._draw)
+                self._show(report, settled=settled)
+            except ConsoleError as error:  # an entity or an alias may yet appear
+                self.fail(error)
+                self.changed()
+                cost = 0
+            self.activity = ""
+            await self._until_stale(max(_COALESCE, cost / _SHARE_OF_TIME))
+
+    async def _draw(self, context: Context) -> tuple[Report, bool, float]:
+        view = self._load()
+        if not self.namespaces:
+            self.namespaces = await namespaces_to_read(context, view, self.arguments)
+        board, started = context.monitor.board, time.thread_time()
+        self.namespaces = view.namespaces(board, self.arguments)
+        report = view(board, **self.arguments)
+        waiting = any(board.readings[n].contact.health is Health.WAITING for n in self.namespaces)
+        return report, not waiting, time.thread_time() - started
+
+    async def _until_stale(self, at_least: float) -> None:
+        context, deadline = self._backend.context, time.monotonic() + _AGES_TICK
+        drawn = context and context.monitor.board
+        await asyncio.sleep(at_least)
+        while context and context.monitor.board is drawn and time.monotonic() < deadline:
+            await asyncio.sleep(_COALESCE)
+
+
+class ResultView(View):
+    """A command that looks once. It goes on reading behind another view."""
+
+    def __init__(
+        self, invocation: Invocation, backend: Backend, start: Callable[[Invocation], Job]
+    ) -> None:
+        super().__init__(invocation.line, command=invocation.command)
+        self._start = partial(start, invocation)
+        self._backend = backend
+        self._rereads = bool(self.command and self.command.name in _REREAD)
+
+    def cover(self) -> None:
+        if self._rereads:
+            self.close()
+
+    async def _fill(self) -> None:
+        self.activity = "reading"
+        while True:
+            result = await self._result()
+            self.activity = ""
+            if isinstance(result, Listing):
+                return await self._page_through(result)
+            if isinstance(result, Comparison):
+                self.page = SideBySide(result)
+                return None
+            self._show(result)
+            if not self._rereads:
+                return None
+            await asyncio.sleep(_REREAD_EVERY)
+
+    async def _result(self) -> Report | Listing | Comparison:
+        job = self._start()
+
+        def meanwhile() -> None:
+            report, job.so_far = job.so_far, None
+            if report:
+                self._show(report, settled=False)
+            if job.latest and not job.run:
+                self.activity = job.latest.text
+                self.changed()
+
+        try:
+            return await job.result(meanwhile)
+        finally:
+            job.cancel()
+
+    async def _page_through(self, listing: Listing) -> None:
+        wanted, size = asyncio.Event(), 0
+        self.page = page = MessageList(listing.place, listing.depth, wanted.set)
+        self.notes = ()
+        try:
+            while not page.is_complete:
+                self.activity = "reading"
+                self.changed()
+                messages = await self._backend.call(lambda _: anext(listing.pages, None))
+                page.is_complete = messages is None
+                page.add(messages or [])
+                size += sum(len(message.raw) for message in messages or [])
+                if len(page.messages) >= _MOST_MESSAGES or size >= _MOST_BYTES:
+                    after = page.messages[-1].sequence_number + 1
+                    raise BadInput(f"The view is full. To read on, give --from {after}.")
+                while not (page.wants_more or page.is_complete):
+                    self.activity = ""
+                    self.changed()
+                    wanted.clear()
+                    await wanted.wait()
+            self.notes = list(filter(None, [listing.shortfall()]))
+        except ConsoleError as error:
+            if not page.messages:
+                raise
+            self.notes = [explain(error)]
+        finally:
+            self._backend.submit(lambda _: listing.pages.aclose())
