@@ -58,7 +58,7 @@ class Administration:
         self._name = access.name
         self._timeout = access.timeout
         self._turns = asyncio.Semaphore(_CONCURRENT_REQUESTS)
-        self._tier: str | None = None
+        self.known_tier: str | None = None
         self.requests = 0
         """Reads so far. On Standard each costs ten of the namespace's credits."""
         self.clock_offset = 0.0
@@ -71,10 +71,10 @@ class Administration:
             self._client = ServiceBusAdministrationClient(host, access.credential, **options)
 
     async def tier(self) -> str | None:
-        if self._tier is None:
+        if self.known_tier is None:
             for _, _, fields in await self._get(self._name, "$namespaceinfo"):
-                self._tier = fields.get("MessagingSKU")
-        return self._tier
+                self.known_tier = fields.get("MessagingSKU")
+        return self.known_tier
 
     async def entities(self) -> list[Entity]:
         """Every queue, topic and subscription, with its counts."""

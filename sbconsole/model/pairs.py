@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from datetime import datetime
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime, timedelta
 
 from msgspec import Struct
 
@@ -11,6 +11,8 @@ from sbconsole.model.resources import Alias, AliasRole, Resource
 
 GEO_DR = "geo-dr"
 GEO_REPLICATION = "geo-replication"
+
+_REMEMBERED = timedelta(days=90)
 
 
 class Pair(Struct, frozen=True):
@@ -24,6 +26,36 @@ class Pair(Struct, frozen=True):
     state: str
     read_at: datetime
     pending_operations: int | None = None
+
+
+class Reign(Struct, frozen=True):
+    """A namespace was an alias's primary. After a failover, Azure keeps no trace of that."""
+
+    alias: str
+    primary: str
+    last_seen: datetime
+
+
+def with_sighting(
+    reigns: Iterable[Reign], namespace: str, resource: Resource, name_of: Callable[[str], str]
+) -> tuple[Reign, ...]:
+    known = {
+        (r.alias, r.primary): r for r in reigns if resource.read_at - r.last_seen < _REMEMBERED
+    }
+    for alias in resource.aliases:
+        if primary := _alias_pair([(namespace, resource, alias)], name_of).primary:
+            known[alias.name, primary] = Reign(alias.name, primary, resource.read_at)
+    return tuple(known.values())
+
+
+def ended_reigns(reigns: Iterable[Reign], pairs: Iterable[Pair]) -> dict[str, Reign]:
+    """By namespace: the former primaries that are no longer a side of their alias."""
+    sides = {p.name: (p.primary, p.secondary) for p in pairs if p.scheme == GEO_DR}
+    return {
+        reign.primary: reign
+        for reign in sorted(reigns, key=lambda reign: reign.last_seen)
+        if reign.alias in sides and reign.primary not in sides[reign.alias]
+    }
 
 
 def find_pairs(resources: Mapping[str, Resource], name_of: Callable[[str], str]) -> list[Pair]:

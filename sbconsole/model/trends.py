@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -45,21 +46,30 @@ class Trend:
         return Trend(tuple(_thinned(samples)))
 
     @cached_property
-    def _baseline(self) -> Sample | None:
-        """The sample that rates are measured from: the nearest to a minute before the last."""
+    def _baselines(self) -> list[Sample]:
+        """Where rates can be measured from, the nearest to a minute before the last first."""
         ages = {self.samples[-1].at - sample.at: sample for sample in self.samples}
         usable = [age for age in ages if 0.5 <= age <= _RATE_OVER_AT_MOST]
-        return ages[min(usable, key=lambda age: abs(age - _RATE_OVER))] if usable else None
+        return [ages[age] for age in sorted(usable, key=lambda age: abs(age - _RATE_OVER))]
 
     def per_minute(self, address: str | None, measure: Measure) -> float | None:
         """The net change, or `None` until there are two readings to compare."""
-        if self._baseline is None:
-            return None
-        last = self.samples[-1]
-        before, after = self._baseline.value(address, measure), last.value(address, measure)
-        if before is None or after is None:
-            return None
-        return (after - before) * 60 / (last.at - self._baseline.at)
+        for baseline in self._baselines:
+            last = self.samples[-1]
+            before, after = baseline.value(address, measure), last.value(address, measure)
+            if before is not None and after is not None:
+                return (after - before) * 60 / (last.at - baseline.at)
+        return None
+
+    def crossed(self, address: str, measure: Measure, level: float) -> datetime | None:
+        """When the value last rose to `level`, if that was within the trend."""
+        since = None
+        for sample in reversed(self.samples):
+            if (value := sample.value(address, measure)) is not None:
+                if value < level:
+                    return datetime.fromtimestamp(since, UTC) if since else None
+                since = sample.at
+        return None
 
     def series(self, address: str | None, measure: Measure, points: int) -> list[int | None]:
         """Evenly spaced values up to the last sample, with `None` where nothing was read."""

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import asyncio
+import time
 from enum import IntEnum
-from typing import NamedTuple
 
-from sbconsole.model.errors import ConsoleError, Throttled
+from sbconsole.config.settings import Settings
+from sbconsole.model.errors import ConsoleError, Denied, Throttled
 from sbconsole.operations.board import Board
 
 STANDARD_CREDITS_PER_SECOND = 1_000
-_POLLING_SHARE = 0.04  # leaves room under 5% for the peeks that go with a poll
-_CREDITS_PER_REQUEST = 10
-_SMALL_FLEET = 1_000  # entities; all of such a fleet can be treated as on screen
+CREDITS_PER_REQUEST = 10
+
+_POLLING_SHARE = 0.04  # leaves room under 5% for the last poll, which is paid for afterwards
+_ARM_READS_PER_SECOND = 2  # for each subscription; the sovereign clouds allow 3.3
+_ARM_READS_PER_POLL = 2
 _LONGEST_BACKOFF = 30.0
+_LONGEST_BACKOFF_DENIED = 120.0
+_SHORTEST_PAUSE = 0.5
 
 
 class Urgency(IntEnum):
@@ -26,12 +32,25 @@ Intervals = tuple[float, float, float]
 
 DEPTHS: Intervals = (3, 10, 30)
 RESOURCES: Intervals = (15, 60, 120)
+RUNS = 2.0
 
 
-class Poll(NamedTuple):
-    intervals: Intervals
-    credits: int = 0
-    error: ConsoleError | None = None
+class Allowance:
+    """One namespace's credits for polling, which all of its polls share."""
+
+    def __init__(self) -> None:
+        self._free_at = 0.0
+
+    def spend(self, credits_spent: int) -> None:
+        earned_in = credits_spent / (STANDARD_CREDITS_PER_SECOND * _POLLING_SHARE)
+        self._free_at = max(self._free_at, time.monotonic()) + earned_in
+
+    def hold(self, seconds: float) -> None:
+        self._free_at = max(self._free_at, time.monotonic() + seconds)
+
+    async def wait(self) -> None:
+        while (delay := self._free_at - time.monotonic()) > 0:  # another poll may spend meanwhile
+            await asyncio.sleep(delay)
 
 
 def is_metered(tier: str | None) -> bool:
@@ -39,25 +58,36 @@ def is_metered(tier: str | None) -> bool:
     return tier != "Premium"
 
 
-def credits_for(requests: int, tier: str | None) -> int:
-    return requests * _CREDITS_PER_REQUEST if is_metered(tier) else 0
+def arm_spacing(settings: Settings, name: str) -> float:
+    """The wait that keeps the namespaces of one Azure subscription inside ARM's limit together."""
+
+    def subscription(namespace: str) -> list[str]:
+        return (settings.namespaces[namespace].resource_id or "").lower().split("/")[:3]
+
+    sharing = sum(subscription(other) == subscription(name) for other in settings.namespaces)
+    return sharing * _ARM_READS_PER_POLL / _ARM_READS_PER_SECOND
 
 
 def urgency(board: Board, name: str, *, on_screen: bool) -> Urgency:
-    if on_screen or sum(len(r.entities) for r in board.readings.values()) <= _SMALL_FLEET:
+    if on_screen or board.is_small:
         return Urgency.ON_SCREEN
-    reading = board.readings[name]
-    is_dying = (board.trend(name).per_minute(None, "dead") or 0) > 0
-    is_deep = (reading.active or 0) >= board.settings.thresholds.active_warning
-    return Urgency.IN_TROUBLE if is_dying or is_deep or not reading.contact.ok else Urgency.QUIET
+    reading, limits = board.readings[name], board.settings.thresholds
+    in_trouble = (
+        not reading.contact.ok
+        or (board.trend(name).per_minute(None, "dead") or 0) > 0
+        or any((e.active or 0) >= limits.active_warning for e in reading.entities.values())
+        or any(head.age >= limits.lag_warning for head in reading.heads.values())
+    )
+    return Urgency.IN_TROUBLE if in_trouble else Urgency.QUIET
 
 
-def pause(poll: Poll, level: Urgency, failures: int) -> tuple[float, float]:
+def pause(interval: float, error: ConsoleError | None, failures: int) -> tuple[float, float]:
     """The wait that nothing may shorten, and the usual wait."""
-    least = max(0.5, poll.credits / (STANDARD_CREDITS_PER_SECOND * _POLLING_SHARE))
-    usual = poll.intervals[level]
-    if failures:
-        usual = max(usual, min(usual * 2 ** min(failures - 1, 8), _LONGEST_BACKOFF))
-    if isinstance(poll.error, Throttled):
-        least = usual = max(poll.error.retry_after, usual * 2)
-    return least, max(least, usual)
+    if error is None:
+        return _SHORTEST_PAUSE, interval
+    longest = _LONGEST_BACKOFF_DENIED if isinstance(error, Denied) else _LONGEST_BACKOFF
+    usual = min(interval * 2 ** min(failures - 1, 8), longest)
+    if isinstance(error, Throttled):
+        wait = max(error.retry_after, interval, min(usual * 2, longest))
+        return wait, wait
+    return _SHORTEST_PAUSE, usual

@@ -130,7 +130,7 @@ async def open_context(
     """Everything in it belongs to the event loop, and the thread, that opened it."""
     azure = Azure(settings, min(timeout or _REQUEST_TIMEOUT, _LONGEST_REQUEST))
     journal, history = Journal(state_dir), History(state_dir)
-    monitor = Monitor(settings, azure, history)
+    monitor = Monitor(settings, azure, history, journal)
     try:
         yield Context(
             settings, state_dir, azure, journal, history, monitor, operator, read_only, timeout

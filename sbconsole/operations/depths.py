@@ -5,18 +5,20 @@ from __future__ import annotations
 import asyncio
 from contextlib import suppress
 
-from sbconsole.azure.clients import Azure
 from sbconsole.model.address import Place, SubQueue
 from sbconsole.model.entities import Entity, Kind
 from sbconsole.model.errors import ServiceError, Throttled
 from sbconsole.model.readings import Reading
+from sbconsole.operations.probes import Visit
 
 _WITNESS_TIMEOUT = 3.0
+_SUDDEN = 20  # active messages; fewer may well be gone by the next poll
 
 
-async def read_depths(azure: Azure, before: Reading) -> tuple[dict[str, Entity], str | None]:
+async def read_depths(visit: Visit) -> tuple[dict[str, Entity], str | None]:
     """The entities by address, and the tier."""
-    administration = azure.administration(before.name)
+    before = visit.reading
+    administration = visit.azure.administration(before.name)
 
     async def tier() -> str | None:
         with suppress(ServiceError):
@@ -25,34 +27,38 @@ async def read_depths(azure: Azure, before: Reading) -> tuple[dict[str, Entity],
 
     found, found_tier = await asyncio.gather(administration.entities(), tier())
     entities: dict[str, Entity] = {e.address: e for e in sorted(found, key=lambda e: e.address)}
-    if (witness := _witness(before, entities)) and await _contradicts_zero(azure, witness):
+    if (witness := _witness(before, entities)) and await _contradicts_zero(visit, witness):
         raise Throttled(f"{before.name}: counts read zero, as they do under throttling.")
     return entities, found_tier
 
 
 def _witness(before: Reading, entities: dict[str, Entity]) -> Place | None:
-    """Where to peek, if every count is zero and that is news."""
-    if any(entity.held for entity in entities.values()):
-        return None
-    if before.contact.ok and not any(entity.held for entity in before.entities.values()):
+    """Where to peek, if a zero is news: throttling may begin in the middle of a listing."""
+    emptied = [e for e in entities.values() if not e.held]
+    if len(emptied) < len(entities):
+        were = ((entity, before.entities.get(entity.address)) for entity in emptied)
+        emptied = [e for e, was in were if was and (was.dead or (was.active or 0) >= _SUDDEN)]
+    elif before.contact.ok and not before.held:
         return None
     places = {
-        Place(entity.address, sub_queue): before.entities.get(address, entity).depth(sub_queue) or 0
-        for address, entity in entities.items()
-        if entity.kind is not Kind.TOPIC and not entity.forwards_to
-        for sub_queue in (SubQueue.MAIN, SubQueue.DEAD_LETTER)
+        Place(e.address, sub_queue): before.entities.get(e.address, e).depth(sub_queue) or 0
+        for e in emptied
+        if e.kind is not Kind.TOPIC and not e.forwards_to
+        for sub_queue in SubQueue
     }
     return max(places, key=places.__getitem__, default=None)
 
 
-async def _contradicts_zero(azure: Azure, place: Place) -> bool:
-    namespace = place.address.namespace
+async def _contradicts_zero(visit: Visit, place: Place) -> bool:
     try:
         async with asyncio.timeout(_WITNESS_TIMEOUT):
-            if not await azure.messaging(namespace).peek(place, 1, 1):
+            if not await visit.peek(place, 1, 1):
                 return False
-            # The message may have come just now.
-            again = await azure.administration(namespace).entity(place.address)
-            return not again.held and bool(await azure.messaging(namespace).peek(place, 1, 1))
+            # The message may have come just now. If so, the count of its entity was right.
+            again = await visit.azure.administration(visit.reading.name).entity(place.address)
+            was = visit.reading.entities.get(place.address)
+            if again.held:
+                return was is not None and again.held >= was.held >= _SUDDEN
+            return bool(await visit.peek(place, 1, 1))
     except (ServiceError, TimeoutError) as error:
         return isinstance(error, Throttled)

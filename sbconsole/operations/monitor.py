@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,42 +14,64 @@ import msgspec
 
 from sbconsole.azure.clients import Azure
 from sbconsole.config.settings import Settings
-from sbconsole.model.errors import ConsoleError, Denied, ServiceError, StoreUnusable
+from sbconsole.model.address import Address
+from sbconsole.model.errors import ConsoleError, Denied, ServiceError, StoreUnusable, Throttled
+from sbconsole.model.pairs import Reign, with_sighting
 from sbconsole.model.readings import Contact, Health, Reading
 from sbconsole.model.resources import Resource
 from sbconsole.model.times import now
 from sbconsole.operations import cadence
+from sbconsole.operations.backfill import needs_backfill, read_past
 from sbconsole.operations.board import EVERYTHING, Board, Reads
 from sbconsole.operations.depths import read_depths
+from sbconsole.operations.probes import PROBES, Visit
 from sbconsole.store.history import History
+from sbconsole.store.journal import Journal
 
 _SAVE_EVERY = 20.0
 
+# Each stage learns from those before it what there is to read.
+_STAGES = (
+    Reads.DEPTHS | Reads.RESOURCES,
+    Reads.STRANDED | Reads.BACKFILL | Reads.RULES | Reads.GEO_LAG,
+    Reads.REASONS | Reads.HEADS | Reads.ARRIVALS,
+)
+_OFF_NAMESPACE = Reads.RESOURCES | Reads.BACKFILL | Reads.GEO_LAG  # these cost it no credits
+_STORED: dict[str, Any] = {
+    "resource": Resource,
+    "reigns": tuple[Reign, ...],
+    **{part.field: probe.kind for part, probe in PROBES.items()},
+}
+
 
 class Monitor:
-    def __init__(self, settings: Settings, azure: Azure, history: History) -> None:
+    def __init__(
+        self, settings: Settings, azure: Azure, history: History, journal: Journal
+    ) -> None:
         self._settings = settings
         self._azure = azure
         self._history = history
+        self._journal = journal
         self._recalled: set[str] = set()
+        self._backfilled: set[str] = set()
         self._saved_at: dict[str, float] = {}
-        self._wakers: dict[str, list[asyncio.Event]] = {name: [] for name in settings.namespaces}
+        self._requests_paid: dict[str, int] = {}
+        self._allowances: defaultdict[str, cadence.Allowance] = defaultdict(cadence.Allowance)
+        self._probed: dict[tuple[str, Reads], set[Address]] = {}
+        self._wakers: defaultdict[str, dict[asyncio.Event, Reads]] = defaultdict(dict)
         self._on_screen: frozenset[str] = frozenset()
-        self._polls: dict[Reads, Callable[[str], Awaitable[cadence.Poll]]] = {
-            Reads.DEPTHS: self._poll_depths,
-            Reads.RESOURCES: self._poll_resource,
-        }
         self.board = Board(settings, {name: Reading(name) for name in settings.namespaces})
         self.on_change: Callable[[Board], None] = lambda _: None
 
     def recall(self, names: Iterable[str] | None = None) -> Board:
         """Puts stored readings on the board, for the namespaces that have none yet."""
-        for name in set(self._settings.namespaces if names is None else names) - self._recalled:
+        for name in set(self._names(names)) - self._recalled:
             self._recalled.add(name)
             source = self._source(name)
-            with suppress(StoreUnusable):  # a broken history must not hide the live fleet
+            # A broken history must not hide the live fleet.
+            with suppress(StoreUnusable, msgspec.DecodeError):
                 stored = self._history.recall(source, "depths", Reading) or Reading(name)
-                resource = self._history.recall(source, "resource", Resource)
+                parts = {f: self._history.recall(source, f, kind) for f, kind in _STORED.items()}
                 trends = {**self.board.trends, name: self._history.trend(source)}
                 self.board = replace(self.board, trends=trends)
                 self._update(
@@ -56,112 +79,215 @@ class Monitor:
                     entities=stored.entities,
                     read_at=stored.read_at,
                     tier=stored.tier,
-                    resource=resource,
+                    **{field: value for field, value in parts.items() if value},
                 )
         return self.board
 
     async def read(self, reads: Reads = EVERYTHING, names: Iterable[str] | None = None) -> Board:
         """Polls once. What cannot be read keeps its stored values."""
-
-        async def read_one(name: str) -> None:
-            await asyncio.gather(
-                *(poll(name) for part, poll in self._polls.items() if part in reads)
-            )
-
-        names = list(self._settings.namespaces if names is None else names)
+        names = self._names(names)
         self.recall(names)
-        await asyncio.gather(*map(read_one, names))
+        self._saved_at.clear()  # the process may end before another poll
+        if Reads.RUNS in reads:
+            self._read_runs()
+        for stage in _STAGES:
+            parts = _polled(reads) & stage
+            await asyncio.gather(*(self._poll(name, part) for name in names for part in parts))
         return self.board
 
     async def run(self, reads: Reads = EVERYTHING, names: Iterable[str] | None = None) -> None:
         """Polls until cancelled."""
         async with asyncio.TaskGroup() as group:
-            for name in self._settings.namespaces if names is None else names:
+            for name in self._names(names):
                 self.recall([name])
                 await asyncio.sleep(0)
-                for part in reads:
+                for part in _polled(reads):
                     group.create_task(self._keep_polling(name, part))
+            while Reads.RUNS in reads:
+                self._read_runs()
+                await asyncio.sleep(cadence.RUNS)
 
     def watch_closely(self, names: Iterable[str]) -> None:
         """These namespaces are on screen."""
         before, self._on_screen = self._on_screen, frozenset(names)
-        self.refresh_soon(self._on_screen - before)
+        for name in self._on_screen - before:
+            self._wake(name, Reads.DEPTHS | Reads.HEADS)
 
     def refresh_soon(self, names: Iterable[str]) -> None:
         """As soon as the request budget allows."""
         for name in names:
-            for waker in self._wakers.get(name, ()):
+            self._wake(name, EVERYTHING)
+
+    def _wake(self, name: str, parts: Reads) -> None:
+        for waker, part in self._wakers[name].items():
+            if part in parts:
                 waker.set()
 
     async def _keep_polling(self, name: str, part: Reads) -> None:
         waker, failures = asyncio.Event(), 0
-        self._wakers[name].append(waker)
+        self._wakers[name][waker] = part
+        usually = cadence.RESOURCES if part in _OFF_NAMESPACE else cadence.DEPTHS
+        intervals = PROBES[part].intervals if part in PROBES else usually
         try:
             while True:
+                if part not in _OFF_NAMESPACE:
+                    await self._allowances[name].wait()
                 waker.clear()
-                poll = await self._polls[part](name)
-                failures = failures + 1 if poll.error else 0
+                error = await self._poll(name, part)
+                failures = failures + 1 if error else 0
+                if not error and part in _STAGES[0] | Reads.RULES:
+                    self._wake(name, self._with_new_targets(name))
                 urgency = cadence.urgency(self.board, name, on_screen=name in self._on_screen)
-                least, usual = cadence.pause(poll, urgency, failures)
+                least, usual = cadence.pause(intervals[urgency], error, failures)
+                if part is Reads.RESOURCES:
+                    least = max(least, cadence.arm_spacing(self._settings, name))
                 await asyncio.sleep(least)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(waker.wait(), usual - least)
         finally:
-            self._wakers[name].remove(waker)
+            del self._wakers[name][waker]
 
-    async def _poll_depths(self, name: str) -> cadence.Poll:
-        before = self.board.readings[name]
+    def _with_new_targets(self, name: str) -> Reads:
+        parts = Reads.STRANDED | (Reads(0) if name in self._backfilled else Reads.BACKFILL)
+        for part in PROBES.keys() & set(self._wakers[name].values()):
+            targets = PROBES[part].targets(self.board, self.board.readings[name])
+            if not self._probed.get((name, part), set()).issuperset(targets):
+                parts |= part
+        return parts
+
+    async def _poll(self, name: str, part: Reads) -> ConsoleError | None:
         try:
-            administration = self._azure.administration(name)
-            requests = administration.requests
-            entities, tier = await read_depths(self._azure, before)
+            match part:
+                case Reads.RESOURCES:
+                    await self._poll_resource(name)
+                case Reads.BACKFILL:
+                    await self._backfill(name)
+                case Reads.DEPTHS | Reads.STRANDED:
+                    if part is Reads.DEPTHS or name in self.board.former_primaries:
+                        await self._poll_depths(name)
+                case _:
+                    await self._probe(name, part)
         except ConsoleError as error:
+            self._note_failure(name, part, error)
+            return error
+        return None
+
+    def _note_failure(self, name: str, part: Reads, error: ConsoleError) -> None:
+        before = self.board.readings[name]
+        if part in PROBES:
+            contact = _after_failure(before.contacts.get(part.field, Contact()), error)
+            self._update(name, contacts={**before.contacts, part.field: contact})
+        elif part is Reads.RESOURCES:
+            self._update(name, resource_contact=_after_failure(before.resource_contact, error))
+        elif part is not Reads.BACKFILL:
             self._update(name, contact=_after_failure(before.contact, error))
-            return cadence.Poll(cadence.DEPTHS, error=error)
-        at = now()
+        if isinstance(error, Throttled) and part not in _OFF_NAMESPACE:
+            self._allowances[name].hold(error.retry_after)
+
+    async def _poll_depths(self, name: str) -> None:
+        with self._paying(name) as visit:
+            entities, tier = await read_depths(visit)
+        at, offset = now(), self._azure.administration(name).clock_offset
         depths = {str(a): (entity.active or 0, entity.dead) for a, entity in entities.items()}
         trend = self.board.trend(name).with_sample(at.timestamp(), depths)
         self.board = replace(self.board, trends={**self.board.trends, name: trend})
-        reading = self._update(
-            name,
-            contact=Contact(Health.OK),
-            entities=entities,
-            read_at=at,
-            tier=tier,
-            clock_offset=administration.clock_offset,
-        )
+        values: dict[str, Any] = {"entities": entities, "read_at": at, "tier": tier}
+        self._update(name, contact=Contact(Health.OK), clock_offset=offset, **values)
         if time.monotonic() - self._saved_at.get(name, -_SAVE_EVERY) >= _SAVE_EVERY:
             self._saved_at[name] = time.monotonic()
             with suppress(StoreUnusable):
-                self._history.keep(self._source(name), "depths", reading)
+                self._history.keep(self._source(name), "depths", Reading(name, **values))
                 self._history.add_sample(self._source(name), at.timestamp(), depths)
-        credits_spent = cadence.credits_for(administration.requests - requests, tier)
-        return cadence.Poll(cadence.DEPTHS, credits_spent)
 
-    async def _poll_resource(self, name: str) -> cadence.Poll:
-        resource_id = self._settings.namespaces[name].resource_id
-        if resource_id is None:
-            return cadence.Poll(cadence.RESOURCES)
-        try:
+    async def _poll_resource(self, name: str) -> None:
+        if resource_id := self._settings.namespaces[name].resource_id:
             resource = await self._azure.resources.namespace(resource_id)
-        except ConsoleError as error:
-            contact = _after_failure(self.board.readings[name].resource_contact, error)
-            self._update(name, resource_contact=contact)
-            return cadence.Poll(cadence.RESOURCES, error=error)
-        self._update(name, resource_contact=Contact(Health.OK), resource=resource)
-        with suppress(StoreUnusable):
-            self._history.keep(self._source(name), "resource", resource)
-        return cadence.Poll(cadence.RESOURCES)
+            known = self.board.readings[name].reigns
+            reigns = with_sighting(known, name, resource, self._settings.name_of)
+            self._update(
+                name, resource_contact=Contact(Health.OK), resource=resource, reigns=reigns
+            )
+            self._keep(name, "resource", "reigns")
 
-    def _update(self, name: str, **changes: Any) -> Reading:
+    async def _probe(self, name: str, part: Reads) -> None:
+        probe, before = PROBES[part], self.board.readings[name]
+        if not (before.contact.ok or part in _OFF_NAMESPACE):
+            return
+        targets = probe.targets(self.board, before)
+        self._probed[name, part] = set(targets)
+        if not (targets or getattr(before, part.field) or part.field in before.contacts):
+            return
+        if part in _OFF_NAMESPACE:
+            value = await probe.read(Visit(self._azure, self.board, before), targets)
+        else:
+            with self._paying(name) as visit:
+                value = await probe.read(visit, targets)
+        before = self.board.readings[name]
+        if value != getattr(before, part.field) or not before.is_fresh(part.field):
+            contacts = {**before.contacts, part.field: Contact(Health.OK)}
+            self._update(name, contacts=contacts, **{part.field: value})
+            self._keep(name, part.field)
+
+    async def _backfill(self, name: str) -> None:
+        """Once, as queries are billed, and trends fill by themselves."""
+        reading = self.board.readings[name]
+        if name in self._backfilled or not needs_backfill(self.board, reading):
+            return
+        self._backfilled.add(name)
+        past = await read_past(self._azure, self.board, reading)
+        trend = self.board.trend(name)
+        for at, depths in past.items():
+            trend = trend.with_sample(at, depths)
+            with suppress(StoreUnusable):
+                self._history.add_sample(self._source(name), at, depths)
+        self._publish(trends={**self.board.trends, name: trend})
+
+    def _read_runs(self) -> None:
+        with suppress(StoreUnusable):
+            runs = tuple(e for e in self._journal.entries(only_open=True) if e.status != "running")
+            if runs != self.board.open_runs:
+                self._publish(open_runs=runs)
+
+    @contextmanager
+    def _paying(self, name: str) -> Iterator[Visit]:
+        """Charges what was asked to the namespace's allowance, whether or not it was answered."""
+        administration = self._azure.administration(name)
+        paid = self._requests_paid
+        paid.setdefault(name, administration.requests)
+        visit = Visit(self._azure, self.board, self.board.readings[name])
+        try:
+            yield visit
+        finally:
+            requests, paid[name] = administration.requests - paid[name], administration.requests
+            if cadence.is_metered(administration.known_tier):
+                spent = requests * cadence.CREDITS_PER_REQUEST + visit.peeked
+                self._allowances[name].spend(spent)
+
+    def _keep(self, name: str, *fields: str) -> None:
+        with suppress(StoreUnusable):
+            for field in fields:
+                value = getattr(self.board.readings[name], field)
+                self._history.keep(self._source(name), field, value)
+
+    def _update(self, name: str, **changes: Any) -> None:
         reading = msgspec.structs.replace(self.board.readings[name], **changes)
-        self.board = replace(self.board, readings={**self.board.readings, name: reading})
+        self._publish(readings={**self.board.readings, name: reading})
+
+    def _publish(self, **changes: Any) -> None:
+        self.board = replace(self.board, **changes)
         self.on_change(self.board)
-        return reading
+
+    def _names(self, names: Iterable[str] | None) -> list[str]:
+        return list(self._settings.namespaces if names is None else names)
 
     def _source(self, name: str) -> str:
         config = self._settings.namespaces[name]
         return f"{name}@{config.host or config.connection_string_env or ''}"
+
+
+def _polled(reads: Reads) -> Reads:
+    """The parts that are read for each namespace."""
+    return reads & ~Reads.RUNS & ~(Reads.STRANDED if Reads.DEPTHS in reads else Reads(0))
 
 
 def _after_failure(before: Contact, error: ConsoleError) -> Contact:
