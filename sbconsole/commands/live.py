@@ -9,28 +9,32 @@ from typing import Any
 
 from sbconsole.model.errors import Exit
 from sbconsole.model.reports import Report
-from sbconsole.operations.board import Board, Reads
+from sbconsole.operations.board import NOTHING, Board, Reads
 
 
 @dataclass(frozen=True)
 class LiveView:
     draw: Callable[..., Report]
     reads: Reads
+    extras: Reads = NOTHING
+    """Those of `reads` that the view is whole without."""
 
     def __call__(self, board: Board, **arguments: Any) -> Report:
         """Unread or stale data never exits 0."""
         report = self.draw(board, **arguments)
-        gaps = board.gaps(self.reads, self.namespaces(board, arguments))
+        gaps = board.gaps(self.reads & ~self.extras, self.namespaces(board, arguments))
         code = Exit.worst(report.exit, Exit.PARTIAL if gaps else Exit.DONE)
         return replace(report, notes=[*gaps, *report.notes], exit=code)
 
     def namespaces(self, board: Board, arguments: Mapping[str, Any]) -> list[str]:
-        """Those that the view is about: all, unless its `glob` argument narrows them."""
+        """Those that the view is about: all, unless a `glob` or a group's `name` is given."""
+        if group := board.settings.groups.get((arguments.get("name") or "").lower()):
+            return list(dict.fromkeys(member.namespace for member in group.members))
         return namespaces_matching(board, arguments.get("glob"))
 
 
-def live(reads: Reads) -> Callable[[Callable[..., Report]], LiveView]:
-    return lambda draw: LiveView(draw, reads)
+def live(reads: Reads, extras: Reads = NOTHING) -> Callable[[Callable[..., Report]], LiveView]:
+    return lambda draw: LiveView(draw, reads | extras, extras)
 
 
 def is_pattern(text: str) -> bool:

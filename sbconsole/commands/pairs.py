@@ -2,34 +2,92 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import msgspec
+
+from sbconsole.commands.lag import lag_cell, remarks
 from sbconsole.commands.live import live
+from sbconsole.commands.status import staleness
+from sbconsole.model.lag import Link
 from sbconsole.model.pairs import GEO_DR, Pair
-from sbconsole.model.reports import Column, Report, Table, Tone, Toned
+from sbconsole.model.reports import Block, Cell, Column, Report, Table, Tone, Toned
 from sbconsole.model.text import command_line
 from sbconsole.operations.board import Board, Reads
+from sbconsole.operations.links import pair_link
+
+_NO_PAIRS = "No pairings. They are found through each namespace's resource_id in the config."
 
 
-@live(Reads.RESOURCES)
+@live(Reads.RESOURCES | Reads.STRANDED | Reads.GEO_LAG)
 def pairs(board: Board) -> Report:
+    links = {pair: pair_link(board, pair) for pair in board.pairs}
+
+    def lag(pair: Pair) -> Cell:
+        return "" if pair.scheme == GEO_DR else lag_cell(board, links[pair])
+
     columns: list[Column[Pair]] = [
         Column("NAME", lambda pair: pair.name, flexible=True),
         Column("SCHEME", lambda pair: pair.scheme),
-        Column("PRIMARY", lambda pair: pair.primary),
-        Column("SECONDARY", lambda pair: pair.secondary or "none"),
+        Column("PRIMARY", lambda pair: _side(board, pair.primary)),
+        Column("SECONDARY", lambda pair: _side(board, pair.secondary or "none")),
         Column("STATE", _state),
-        Column("COPIES", lambda p: "entities only" if p.scheme == GEO_DR else "messages too"),
+        Column("LAG", lag, numeric=True),
+        Column("PENDING", lambda pair: pair.pending_operations or "", numeric=True, optional=True),
+        Column("READ", lambda pair: pair.read_at, optional=True),
     ]
-    empty = "No pairings. They are found through each namespace's resource_id in the config."
-    table = Table(columns, board.pairs, empty=empty, key=lambda p: p.name, actions=_actions)
-    return Report({"pairs": board.pairs}, [table], records="pairs")
+    blocks: list[Block] = [
+        Table(columns, board.pairs, empty=_NO_PAIRS, key=lambda p: p.name, actions=_actions),
+        *remarks(board, list(links.values())),
+    ]
+    if board.former_primaries:
+        blocks.append(_former_primaries(board))
+    records = (_record(board, pair, link) for pair, link in links.items())
+    return Report({"pairs": records}, blocks, records="pairs")
+
+
+def _record(board: Board, pair: Pair, link: Link) -> dict[str, Any]:
+    stranded = [
+        {"namespace": name, "messages": reading.held, "read_at": reading.read_at}
+        for name, reign in board.former_primaries.items()
+        if reign.alias == pair.name and (reading := board.readings[name])
+    ]
+    return msgspec.structs.asdict(pair) | {"lag_seconds": link.lag_seconds, "stranded": stranded}
+
+
+def _side(board: Board, name: str | None) -> Cell:
+    reading = board.readings.get(name or "")
+    is_silent = reading and (
+        reading.contact.failing_since or reading.resource_contact.failing_since
+    )
+    return Toned(f"{name} (?)", Tone.WARNING) if is_silent else name
 
 
 def _state(pair: Pair) -> Toned:
     if pair.protected:
         return Toned(pair.state, Tone.GOOD)
-    return Toned(f"UNPROTECTED ({pair.state})", Tone.CRITICAL)
+    return Toned(pair.state.upper(), Tone.CRITICAL)
 
 
 def _actions(pair: Pair) -> dict[str, str]:
-    verbs = {"open": "check", "failover": "failover", "failback": "failback"}
-    return {action: command_line(verb, pair.name) for action, verb in verbs.items()}
+    actions = {verb: command_line(verb, pair.name) for verb in ("check", "failover", "failback")}
+    return actions | {"open": actions["check"]}
+
+
+def _former_primaries(board: Board) -> Table[str]:
+    def stranded(name: str) -> Cell:
+        held = board.readings[name].held
+        return Toned(held, Tone.CRITICAL) if held else held
+
+    def actions(name: str) -> dict[str, str]:
+        alias = board.former_primaries[name].alias
+        return {"open": command_line("status", name), "failback": command_line("failback", alias)}
+
+    columns: list[Column[str]] = [
+        Column("FORMER PRIMARY", str, flexible=True),
+        Column("OF", lambda name: board.former_primaries[name].alias),
+        Column("LAST SEEN SO", lambda name: board.former_primaries[name].last_seen),
+        Column("STRANDED", stranded, numeric=True),
+        Column("NOTE", lambda name: staleness(board.readings[name])),
+    ]
+    return Table(columns, list(board.former_primaries), key=str, actions=actions)

@@ -30,10 +30,12 @@ def status(board: Board, *, glob: str | None) -> Report:
         "entities": (entity_record(board, entity) for entity in entities),
     }
     empty = "No entities." if all_read else "No entities have been read yet."
-    table = Table(
-        _columns(board), entities, empty=empty, key=lambda e: e.address, actions=entity_actions
-    )
-    return Report(data, [table], records="entities")
+    return Report(data, [entity_table(board, entities, empty)], records="entities")
+
+
+def entity_table(board: Board, entities: list[Entity], empty: str = "") -> Table[Entity]:
+    columns = _columns(board)
+    return Table(columns, entities, empty=empty, key=lambda e: e.address, actions=entity_actions)
 
 
 def namespace_record(reading: Reading) -> dict[str, Any]:
@@ -56,18 +58,10 @@ def entity_record(board: Board, entity: Entity) -> dict[str, Any]:
         "scheduled": entity.scheduled,
         "transfer_dead_letter": entity.transfer_dead_letter,
         "size_bytes": entity.size_bytes,
-        "active_per_minute": rate(board, entity, "active"),
-        "dead_letter_per_minute": rate(board, entity, "dead"),
+        "active_per_minute": board.rate(entity.address, "active"),
+        "dead_letter_per_minute": board.rate(entity.address, "dead"),
         "read_at": entity.read_at,
     }
-
-
-def rate(board: Board, entity: Entity, measure: Measure) -> float | None:
-    """Unknown while the namespace is not answering: the last rate says nothing about now."""
-    name = entity.address.namespace
-    is_live = board.readings[name].contact.ok
-    per_minute = board.trend(name).per_minute(entity.address, measure) if is_live else None
-    return per_minute and round(per_minute, 1)
 
 
 def entity_actions(entity: Entity) -> dict[str, str]:
@@ -102,25 +96,28 @@ def staleness(reading: Reading) -> Cell:
     return Toned(f"{show_duration(age(reading.read_at))} old", tone)
 
 
+def trend_cell(board: Board, entity: Entity, measure: Measure) -> Cell:
+    values = board.trend(entity.address.namespace).series(entity.address, measure, TREND_POINTS)
+    return _unless_topic(entity, sparkline(values))
+
+
+def rate_column(
+    board: Board, title: str, measure: Measure, *, optional: bool = False
+) -> Column[Entity]:
+    return Column(
+        title,
+        lambda entity: _unless_topic(entity, show_rate(board.rate(entity.address, measure))),
+        numeric=True,
+        optional=optional,
+        sort=lambda entity: board.rate(entity.address, measure) or 0,
+    )
+
+
+def _unless_topic(entity: Entity, cell: Cell) -> Cell:
+    return "" if entity.kind is Kind.TOPIC else cell
+
+
 def _columns(board: Board) -> list[Column[Entity]]:
-    def unless_topic(entity: Entity, cell: Cell) -> Cell:
-        return "" if entity.kind is Kind.TOPIC else cell
-
-    def trend(entity: Entity) -> Cell:
-        values = board.trend(entity.address.namespace).series(
-            entity.address, "active", TREND_POINTS
-        )
-        return unless_topic(entity, sparkline(values))
-
-    def rate_column(title: str, measure: Measure) -> Column[Entity]:
-        return Column(
-            title,
-            lambda e: unless_topic(e, show_rate(rate(board, e, measure))),
-            numeric=True,
-            optional=measure == "dead",
-            sort=lambda e: rate(board, e, measure) or 0,
-        )
-
     def note(entity: Entity) -> Cell:
         if stale := staleness(board.readings[entity.address.namespace]):
             return stale
@@ -132,11 +129,11 @@ def _columns(board: Board) -> list[Column[Entity]]:
 
     return [
         Column("ADDRESS", lambda e: e.address, flexible=True),
-        Column("ACTIVE", lambda e: unless_topic(e, e.active), numeric=True),
-        Column("TREND", trend, optional=True),
-        rate_column("RATE", "active"),
-        Column("DEAD", lambda e: unless_topic(e, dead_cell(board, e.dead_letter)), numeric=True),
-        rate_column("DYING", "dead"),
+        Column("ACTIVE", lambda e: _unless_topic(e, e.active), numeric=True),
+        Column("TREND", lambda e: trend_cell(board, e, "active"), optional=True),
+        rate_column(board, "RATE", "active"),
+        Column("DEAD", lambda e: _unless_topic(e, dead_cell(board, e.dead_letter)), numeric=True),
+        rate_column(board, "DYING", "dead", optional=True),
         Column("SCHED", lambda e: e.scheduled or "", numeric=True, optional=True),
         Column("KIND", lambda e: Toned(e.kind, Tone.MUTED), optional=True),
         Column("NOTE", note),

@@ -43,7 +43,8 @@ class Reads(Flag):
         return str(self.name).lower()
 
 
-EVERYTHING = ~Reads(0)
+NOTHING = Reads(0)
+EVERYTHING = ~NOTHING
 LINKS = Reads.DEPTHS | Reads.RESOURCES | Reads.RULES | Reads.GEO_LAG | Reads.HEADS | Reads.ARRIVALS
 """What lag is worked out from."""
 

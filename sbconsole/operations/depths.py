@@ -11,6 +11,7 @@ from sbconsole.model.errors import ServiceError, Throttled
 from sbconsole.model.readings import Reading
 from sbconsole.operations.probes import Visit
 
+_WITNESSES = 4
 _WITNESS_TIMEOUT = 3.0
 _SUDDEN = 20  # active messages; fewer may well be gone by the next poll
 
@@ -27,26 +28,29 @@ async def read_depths(visit: Visit) -> tuple[dict[str, Entity], str | None]:
 
     found, found_tier = await asyncio.gather(administration.entities(), tier())
     entities: dict[str, Entity] = {e.address: e for e in sorted(found, key=lambda e: e.address)}
-    if (witness := _witness(before, entities)) and await _contradicts_zero(visit, witness):
+    testimony = (_contradicts_zero(visit, place) for place in _witnesses(before, entities))
+    if any(await asyncio.gather(*testimony)):
         raise Throttled(f"{before.name}: counts read zero, as they do under throttling.")
     return entities, found_tier
 
 
-def _witness(before: Reading, entities: dict[str, Entity]) -> Place | None:
+def _witnesses(before: Reading, entities: dict[str, Entity]) -> list[Place]:
     """Where to peek, if a zero is news: throttling may begin in the middle of a listing."""
     emptied = [e for e in entities.values() if not e.held]
     if len(emptied) < len(entities):
         were = ((entity, before.entities.get(entity.address)) for entity in emptied)
         emptied = [e for e, was in were if was and (was.dead or (was.active or 0) >= _SUDDEN)]
     elif before.contact.ok and not before.held:
-        return None
+        return []
     places = {
         Place(e.address, sub_queue): before.entities.get(e.address, e).depth(sub_queue) or 0
         for e in emptied
         if e.kind is not Kind.TOPIC and not e.forwards_to
         for sub_queue in SubQueue
     }
-    return max(places, key=places.__getitem__, default=None)
+    held = sorted(filter(places.get, places), key=lambda place: -places[place])
+    guesses = [place for place in places if place.sub_queue is not SubQueue.TRANSFER_DEAD_LETTER]
+    return (held or guesses)[:_WITNESSES]
 
 
 async def _contradicts_zero(visit: Visit, place: Place) -> bool:

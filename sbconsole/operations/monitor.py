@@ -22,7 +22,7 @@ from sbconsole.model.resources import Resource
 from sbconsole.model.times import now
 from sbconsole.operations import cadence
 from sbconsole.operations.backfill import needs_backfill, read_past
-from sbconsole.operations.board import EVERYTHING, Board, Reads
+from sbconsole.operations.board import EVERYTHING, NOTHING, Board, Reads
 from sbconsole.operations.depths import read_depths
 from sbconsole.operations.probes import PROBES, Visit
 from sbconsole.store.history import History
@@ -148,7 +148,7 @@ class Monitor:
             del self._wakers[name][waker]
 
     def _with_new_targets(self, name: str) -> Reads:
-        parts = Reads.STRANDED | (Reads(0) if name in self._backfilled else Reads.BACKFILL)
+        parts = Reads.STRANDED | (NOTHING if name in self._backfilled else Reads.BACKFILL)
         for part in PROBES.keys() & set(self._wakers[name].values()):
             targets = PROBES[part].targets(self.board, self.board.readings[name])
             if not self._probed.get((name, part), set()).issuperset(targets):
@@ -287,7 +287,7 @@ class Monitor:
 
 def _polled(reads: Reads) -> Reads:
     """The parts that are read for each namespace."""
-    return reads & ~Reads.RUNS & ~(Reads.STRANDED if Reads.DEPTHS in reads else Reads(0))
+    return reads & ~Reads.RUNS & ~(Reads.STRANDED if Reads.DEPTHS in reads else NOTHING)
 
 
 def _after_failure(before: Contact, error: ConsoleError) -> Contact:

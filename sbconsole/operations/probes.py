@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 _SAMPLE = 25  # messages from each end
 _SAMPLED_DEAD_LETTER_QUEUES = 10  # in the whole fleet
-_REASONS_KEEP = timedelta(seconds=60)
+_REASONS_KEEP = _SIGHTING_KEEPS = timedelta(seconds=60)
 _RULE_GUESSES, _RULE_GUESSES_METERED = 100, 20
 _SUGGESTIVE = re.compile(r"repl|mirror|sync|bridge|copy|federat|region|^to[-_.]")
 _GEO_LAG_SPAN = 300.0
@@ -170,7 +170,10 @@ async def _read_arrivals(visit: Visit, targets: Sequence[Address]) -> dict[str, 
         page = oldest + later if is_all or not later else later
         return Arrivals.of(page, visit.service_time, _marker(visit.board, member), is_all=is_all)
 
-    return await _each(targets, arrivals)
+    # A quick consumer leaves few copies to be seen, so a sighting stands for its minute.
+    found, cutoff = await _each(targets, arrivals), visit.service_time - _SIGHTING_KEEPS
+    recent = {a: s for a, s in visit.reading.arrivals.items() if s.last_at and s.last_at > cutoff}
+    return found | {a: s for a, s in recent.items() if not (a in found and found[a].copies)}
 
 
 def _marker(board: Board, member: Address) -> str:

@@ -1,6 +1,6 @@
 """The live views."""
 
-from sbconsole.commands.registry import Command, Parameter, Risk, Type
+from sbconsole.commands.registry import Command, Parameter, Risk, Type, flag
 
 GLOB = Parameter("glob", "A namespace, an address or a pattern.", Type.ADDRESS, required=False)
 
@@ -16,6 +16,36 @@ COMMANDS = [
         "Depths of queues, topics and subscriptions.",
         "sbconsole.commands.status:status",
         [GLOB],
+        Risk.LIVE,
+    ),
+    Command(
+        "show",
+        "One namespace or entity: its settings, rules and charts.",
+        "sbconsole.commands.show:show",
+        [Parameter("address", "A namespace, queue, topic or subscription.", Type.ADDRESS)],
+    ),
+    Command(
+        "spillover",
+        "Dead letters with their growth, and the spillover groups.",
+        "sbconsole.commands.spillover:spillover",
+        [GLOB],
+        Risk.LIVE,
+    ),
+    Command(
+        "lag",
+        "How far each replication link is behind.",
+        "sbconsole.commands.lag:lag",
+        [Parameter("name", "One group, pairing or namespace.", Type.NAME, required=False)],
+        Risk.LIVE,
+    ),
+    Command(
+        "topology",
+        "The flows between entities, as a diagram.",
+        "sbconsole.commands.topology:topology",
+        [
+            flag("--mermaid", "Print only the diagram, for Mermaid."),
+            flag("--propose", "Print only the config for the groups that were recognised."),
+        ],
         Risk.LIVE,
     ),
     Command(

@@ -1,0 +1,131 @@
+"""`topology`: the flows between entities and namespaces, with depth and lag on each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from sbconsole.commands.lag import link_table, link_tone, remarks, state_text
+from sbconsole.commands.live import live
+from sbconsole.commands.spillover import spill_rate
+from sbconsole.model import diagrams
+from sbconsole.model.diagrams import Edge, Figure
+from sbconsole.model.errors import BadInput
+from sbconsole.model.lag import Link, LinkState
+from sbconsole.model.recognition import proposed_config
+from sbconsole.model.reports import Block, Lines, Report, Tone, show_cell
+from sbconsole.model.times import show_duration
+from sbconsole.model.topology import Pattern, Topology
+from sbconsole.operations.attention import forward_obstacle
+from sbconsole.operations.board import LINKS, Board
+from sbconsole.operations.links import links
+from sbconsole.operations.spills import spill_sides
+
+
+@live(LINKS)
+def topology(board: Board, *, mermaid: bool, propose: bool) -> Report:
+    if mermaid and propose:
+        raise BadInput("Give --mermaid or --propose, not both.")
+    found = links(board)
+    figures = list(_figures(board, found))
+    recognised = [group for group in board.groups if group.name not in board.settings.groups]
+    proposal = "\n\n".join(map(proposed_config, recognised)).splitlines()
+    data: dict[str, Any] = {
+        "groups": (_group_record(board, group) for group in board.groups),
+        "links": found,
+        "edges": (
+            {"figure": figure.title, "source": e.source, "target": e.target, "label": e.label}
+            for figure in figures
+            for e in figure.edges
+        ),
+    }
+    if mermaid:
+        lines = diagrams.mermaid(figures)
+        return Report(data | {"mermaid": "\n".join(lines)}, [Lines(lines, wrap=False)], "edges")
+    if propose:
+        notes = [] if proposal else ["Every group that can be recognised is in the config."]
+        return Report(data, [Lines(proposal, wrap=False)], "groups", notes)
+    blocks: list[Block] = [link_table(board, found), *remarks(board, found)]
+    if figures:
+        blocks.append(Lines([line for f in figures for line in diagrams.draw(f)], wrap=False))
+    if proposal:
+        blocks.append(Lines(proposal, "RECOGNISED, AND NOT IN THE CONFIG", wrap=False))
+    return Report(data, blocks, "edges")
+
+
+def _group_record(board: Board, group: Topology) -> dict[str, Any]:
+    is_configured = group.name in board.settings.groups
+    return {
+        "name": group.name,
+        "pattern": group.pattern,
+        "members": group.members,
+        "configured": is_configured,
+        "proposed_config": None if is_configured else proposed_config(group),
+    }
+
+
+def _figures(board: Board, found: list[Link]) -> Iterator[Figure]:
+    for group in board.groups:
+        if group.pattern.replicates:
+            own = (
+                link for link in found if (link.name, link.scheme) == (group.name, group.pattern)
+            )
+            edges = [_link_edge(board, link) for link in own]
+        elif group.pattern is Pattern.SPILLOVER:
+            edges = list(_spill_edges(board, group))
+        else:
+            edges = list(_sender_edges(board, group))
+        origin = "" if group.name in board.settings.groups else ", recognised"
+        yield Figure(f"{group.name} ({group.pattern}{origin})", edges)
+    for link in found:
+        if "/" not in link.source:
+            yield Figure(f"{link.name} ({link.scheme})", [_link_edge(board, link)])
+    if forwards := list(_forward_edges(board)):
+        yield Figure("auto-forwarding", forwards)
+
+
+def _link_edge(board: Board, link: Link) -> Edge:
+    parts = [link.detail if link.state is LinkState.NOT_REPLICATED else state_text(link)]
+    if link.backlog:
+        parts.append(_counted(link.backlog, "waiting"))
+    if link.lag_seconds:
+        parts.append(f"lag {show_duration(link.lag_seconds)}")
+    return Edge(link.source, link.target, ", ".join(parts), link_tone(board, link))
+
+
+def _sender_edges(board: Board, group: Topology) -> Iterator[Edge]:
+    for member in group.members:
+        is_standby = group.pattern is Pattern.SENDER_PASSIVE and member != group.members[0]
+        entity = board.entity(member)
+        depth = _counted(entity.active if entity else None, "waiting")
+        label = f"on failure, {depth}" if is_standby else depth
+        yield Edge(f"{group.name} senders", member, label)
+
+
+def _spill_edges(board: Board, group: Topology) -> Iterator[Edge]:
+    for side in (side for side in spill_sides(board) if side.group == group.name):
+        label = _counted(side.dead_letter, "to spill")
+        if side.spilled_out_per_minute:
+            label += f", {spill_rate(side.spilled_out_per_minute)}"
+        yield from (Edge(side.address, partner, label) for partner in side.spills_to)
+        yield Edge(side.address, side.parking, _counted(side.parked, "parked"))
+
+
+def _forward_edges(board: Board) -> Iterator[Edge]:
+    for entity in (entity for reading in board.serving.values() for entity in reading.forwarding):
+        definition = entity.definition
+        forwards = (
+            (definition.forward_to, (entity.active or 0) + (entity.transfer or 0), "waiting"),
+            (definition.forward_dead_letters_to, entity.dead_letter or 0, "dead letters"),
+        )
+        for path, depth, noun in forwards:
+            if path:
+                target = entity.address.with_path(path)
+                edge = Edge(entity.address, target, _counted(depth, noun))
+                if forward_obstacle(board, target, depth + entity.dead):
+                    edge = edge._replace(label=f"BLOCKED, {edge.label}", tone=Tone.CRITICAL)
+                yield edge
+
+
+def _counted(count: int | None, what: str) -> str:
+    return f"{show_cell(count)[0]} {what}"
