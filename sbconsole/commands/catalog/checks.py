@@ -4,6 +4,21 @@ from sbconsole.commands.registry import Command, Parameter, Type, flag
 
 COMMANDS = [
     Command(
+        "check",
+        "Would a failover work right now?",
+        "sbconsole.commands.check:check",
+        [
+            Parameter("name", "A namespace, alias or group; else all.", Type.NAME, required=False),
+            Parameter(
+                "--fail-on",
+                "Exit 5 on a finding at least this grave.",
+                default="warning",
+                choices=("critical", "warning", "unknown", "info"),
+            ),
+        ],
+        details="What cannot be read is unknown, not passed: it exits 4 if nothing exits 5.",
+    ),
+    Command(
         "dedup-audit",
         "Find repeats, gaps and conflicts, without locking.",
         "sbconsole.commands.audit:dedup_audit",

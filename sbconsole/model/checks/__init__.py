@@ -1,0 +1,19 @@
+"""Would a failover work right now? Each rule is a pure function of the evidence."""
+
+from sbconsole.model.checks import forwarding, members, namespaces, pairings, replication
+from sbconsole.model.checks.evidence import Evidence
+from sbconsole.model.checks.rule import Check
+from sbconsole.model.findings import Finding
+
+UNREAD = "unread"
+"""Stands as the rule of a finding about what could not be read. It cannot be silenced."""
+
+CHECKS: dict[str, Check] = {
+    check.name: check
+    for topic in (replication, members, forwarding, pairings, namespaces)
+    for check in topic.CHECKS
+}
+
+
+def judge(evidence: Evidence) -> list[Finding]:
+    return [finding for check in CHECKS.values() for finding in check.findings(evidence)]

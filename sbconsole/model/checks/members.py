@@ -1,0 +1,299 @@
+"""Rules on a group's members: that they exist, work and are alike, and what spillover needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from sbconsole.amqp.message import Message
+from sbconsole.amqp.values import MalformedError
+from sbconsole.model.address import Address
+from sbconsole.model.checks.evidence import Evidence, Unread
+from sbconsole.model.checks.rule import Check, Hit, Unknown
+from sbconsole.model.entities import Entity, Kind
+from sbconsole.model.findings import Severity
+from sbconsole.model.sql import FilterError, Rule, SqlFilter, as_sql_filter
+from sbconsole.model.stamps import hops
+from sbconsole.model.times import show_duration
+from sbconsole.model.topology import Pattern, Topology
+
+_REPAIR = "Run: sbconsole replicate apply {name}"
+
+_DURATIONS = {
+    "lock_duration": "lock duration",
+    "time_to_live": "time to live",
+    "duplicate_window": "duplicate window",
+    "auto_delete_after": "auto-delete",
+}
+_SIZES = {"max_size_megabytes": "quota in MB", "max_message_kilobytes": "largest message in KB"}
+_SETTINGS = {
+    "requires_session": "sessions",
+    "partitioned": "partitioning",
+    "max_delivery_count": "delivery limit",
+    "dead_letter_on_expiry": "dead-lettering on expiry",
+    "dead_letter_on_filter_error": "dead-lettering on filter errors",
+    "forward_to": "forwarding",
+    "forward_dead_letters_to": "dead-letter forwarding",
+    **_DURATIONS,
+    **_SIZES,
+}
+_FREE_TO_DIFFER = {
+    Pattern.ACTIVE_PASSIVE: {"time_to_live", "dead_letter_on_expiry"},  # a standby is a window
+    Pattern.SPILLOVER: {"dead_letter_on_expiry", "forward_dead_letters_to"},  # judged on their own
+}
+
+
+def _missing_members(evidence: Evidence) -> Iterator[Hit]:
+    for group in evidence.groups:
+        for member in filter(evidence.lacks, group.members):
+            yield Hit(member, f"This member of {group.name} does not exist.", name=group.name)
+
+
+def _wrong_kinds(evidence: Evidence) -> Iterator[Hit]:
+    for group, member in evidence.members():
+        is_topic = member.kind is Kind.TOPIC
+        if group.pattern.replicates and not is_topic:
+            yield Hit(member.address, f"It is a queue, and {group.pattern} members are topics.")
+        elif group.pattern is Pattern.SPILLOVER and is_topic:
+            yield Hit(member.address, "It is a topic, which has no dead letters to spill.")
+
+
+def _without_consumers(evidence: Evidence) -> Iterator[Hit]:
+    for group, member in evidence.members():
+        if member.kind is Kind.TOPIC and not evidence.consumers(member.address):
+            yield Hit(member.address, "It has no subscription for consumers.", name=group.name)
+
+
+def _parts(evidence: Evidence) -> Iterator[Entity]:
+    """Every member, with its topic or its subscriptions."""
+    for _, member in evidence.members():
+        addresses = [member.address, member.address.inlet, *evidence.subscriptions(member.address)]
+        yield from filter(None, map(evidence.entities.get, addresses))
+
+
+def _disabled(evidence: Evidence) -> Iterator[Hit]:
+    for entity in _parts(evidence):
+        if (status := entity.definition.status) != "Active":
+            yield Hit(entity.address, f"Its status is {status}.", name=entity.address)
+
+
+def _filling(evidence: Evidence) -> Iterator[Hit]:
+    for entity in _parts(evidence):
+        share = entity.fullness
+        if share and (severity := evidence.limits.percent_full.severity(100 * share)):
+            yield Hit(entity.address, f"It is {share:.0%} full.", severity)
+
+
+def _by_name(evidence: Evidence, member: Address) -> dict[str | None, Address]:
+    return {address.subscription: address for address in evidence.consumers(member)}
+
+
+def _sides(evidence: Evidence) -> Iterator[tuple[Topology, Entity, Entity]]:
+    """Each member, after the first one that was read."""
+    firsts: dict[str, Entity] = {}
+    for group, member in evidence.members():
+        if (first := firsts.setdefault(group.name, member)) is not member:
+            yield group, first, member
+
+
+def _counterparts(evidence: Evidence) -> Iterator[tuple[Topology, Entity, Entity]]:
+    """Members of one kind, and their subscriptions of one name."""
+    for group, first, other in _sides(evidence):
+        if first.kind is other.kind:
+            yield group, first, other
+            ours, theirs = _by_name(evidence, first.address), _by_name(evidence, other.address)
+            for name in filter(theirs.__contains__, ours):
+                yield group, evidence.entities[ours[name]], evidence.entities[theirs[name]]
+
+
+def _different_entities(evidence: Evidence) -> Iterator[Hit]:
+    for group, first, other in _sides(evidence):
+        if (first.kind is Kind.TOPIC) != (other.kind is Kind.TOPIC):
+            if not group.pattern.replicates:
+                yield Hit(
+                    other.address, f"It is a {other.kind}; {first.address} is a {first.kind}."
+                )
+        elif evidence.has_rules_of(first.address) and evidence.has_rules_of(other.address):
+            for has, lacks in ((first.address, other.address), (other.address, first.address)):
+                names = _by_name(evidence, has).keys() - _by_name(evidence, lacks).keys()
+                for name in sorted(filter(None, names)):
+                    yield Hit(lacks, f"It lacks the subscription {name}, which {has} has.")
+
+
+def _different_settings(evidence: Evidence) -> Iterator[Hit]:
+    for group, first, other in _counterparts(evidence):
+        sides = filter(None, (evidence.resources.get(e.address.namespace) for e in (first, other)))
+        skipped = _FREE_TO_DIFFER.get(group.pattern, set())
+        if len({resource.tier for resource in sides}) > 1:  # each tier has its own sizes
+            skipped = skipped | _SIZES.keys()
+        differences = [
+            f"{label} is {_shown(other, name)}, not {_shown(first, name)}"
+            for name, label in _SETTINGS.items()
+            if name not in skipped
+            and getattr(first.definition, name) != getattr(other.definition, name)
+        ]
+        if differences:
+            yield Hit(other.address, f"Unlike {first.address}: {'; '.join(differences)}.")
+
+
+def _shown(entity: Entity, setting: str) -> str:
+    value = getattr(entity.definition, setting)
+    if value is None or isinstance(value, bool):
+        return "on" if value else "off"
+    return show_duration(value) if setting in _DURATIONS else str(value)
+
+
+def _different_rules(evidence: Evidence) -> Iterator[Hit]:
+    for _, first, other in _counterparts(evidence):
+        ours, theirs = evidence.rules.get(first.address), evidence.rules.get(other.address)
+        if ours is not None and theirs is not None and _effects(ours) != _effects(theirs):
+            here, there = _described(theirs), _described(ours)
+            yield Hit(other.address, f"Its rules are {here}; {first.address} has {there}.")
+
+
+def _effects(rules: Iterable[Rule]) -> set[object]:
+    """Without their names or spacing, which change nothing."""
+    return {
+        (
+            ("".join(rule.filter.expression.split()), rule.filter.parameters)
+            if isinstance(rule.filter, SqlFilter)
+            else rule.filter,
+            "".join((rule.action or "").split()).rstrip(";"),
+            rule.action_parameters,
+        )
+        for rule in rules
+    }
+
+
+def _described(rules: Iterable[Rule]) -> str:
+    def one(rule: Rule) -> str:
+        try:
+            condition = as_sql_filter(rule.filter).expression
+        except FilterError:
+            return rule.name
+        return f'"{condition}"' + (f' then "{rule.action}"' if rule.action else "")
+
+    return " and ".join(map(one, rules)) or "none"
+
+
+def _spillers(evidence: Evidence) -> Iterator[tuple[Topology, Entity]]:
+    for group, member in evidence.members():
+        if group.pattern is Pattern.SPILLOVER and member.kind is not Kind.TOPIC:
+            yield group, member
+
+
+def _dropping_on_expiry(evidence: Evidence) -> Iterator[Hit]:
+    for group, member in _spillers(evidence):
+        if not member.definition.dead_letter_on_expiry:
+            yield Hit(member.address, "It does not dead-letter on expiry.", name=group.name)
+
+
+def _without_parking(evidence: Evidence) -> Iterator[Hit]:
+    for group, member in _spillers(evidence):
+        if evidence.lacks(parking := group.parking_of(member.address)):
+            yield Hit(member.address, f"There is no parking queue {parking}.", name=group.name)
+
+
+def _unmarked_spills(evidence: Evidence) -> Iterator[Hit | Unknown]:
+    """The task sets the marker, so only the wiring and the messages can show that it does not."""
+    for group, member in _spillers(evidence):
+        address, path = member.address, member.definition.forward_dead_letters_to
+        sample = evidence.samples.get(address, ())
+        partners = {other.inlet for other in group.members if other != address}
+        if path and address.with_path(path) in partners:
+            yield Hit(
+                address, "Its dead letters are forwarded to its partner, which marks nothing."
+            )
+        elif isinstance(sample, Unread):
+            yield Unknown(address, sample.cause)
+        elif spilled := next((m for m in sample if _spilled_unmarked(m, group.marker)), None):
+            number = spilled.sequence_number
+            yield Hit(address, f"Message {number} was copied here without {group.marker} set.")
+
+
+def _spilled_unmarked(message: Message, marker: str) -> bool:
+    try:
+        names = {str(name).lower() for name in message.properties}
+    except MalformedError:
+        return False
+    return bool(hops(message)) and marker.lower() not in names
+
+
+CHECKS = [
+    Check(
+        "member-missing",
+        Severity.CRITICAL,
+        _missing_members,
+        "There is nothing to fail over to.",
+        _REPAIR,
+    ),
+    Check(
+        "member-kind",
+        Severity.CRITICAL,
+        _wrong_kinds,
+        "The pattern cannot work on it.",
+        "Correct the group's pattern or members in the config.",
+    ),
+    Check(
+        "member-disabled",
+        Severity.WARNING,
+        _disabled,
+        "Traffic that moves to it will be refused.",
+        "Unless it is fenced on purpose, run: sbconsole unfence {name}",
+    ),
+    Check(
+        "member-full",
+        Severity.WARNING,
+        _filling,
+        "Once it is full it refuses every send.",
+        "Drain it and its dead letters, or raise its quota.",
+    ),
+    Check(
+        "no-consumer",
+        Severity.CRITICAL,
+        _without_consumers,
+        "Messages that reach it are dropped.",
+        _REPAIR,
+    ),
+    Check(
+        "entities-differ",
+        Severity.CRITICAL,
+        _different_entities,
+        "Consumers that move there will not find what they read.",
+        "Create the same entities on every member.",
+    ),
+    Check(
+        "rules-differ",
+        Severity.WARNING,
+        _different_rules,
+        "After a switch, consumers get other messages than before.",
+        "Give the subscription the same rules on every member.",
+    ),
+    Check(
+        "settings-differ",
+        Severity.WARNING,
+        _different_settings,
+        "Clients will meet other behaviour after a switch.",
+        "Give it the same settings on every member.",
+    ),
+    Check(
+        "spillover-expiry",
+        Severity.CRITICAL,
+        _dropping_on_expiry,
+        "When its consumer stops, messages expire and are lost, not spilled.",
+        _REPAIR,
+    ),
+    Check(
+        "spillover-marker",
+        Severity.CRITICAL,
+        _unmarked_spills,
+        "A message that fails on both sides bounces for ever.",
+        "Spill through a task that sets the group's marker, such as sbconsole replicate run.",
+    ),
+    Check(
+        "spillover-parking",
+        Severity.WARNING,
+        _without_parking,
+        "A message that fails on both sides has nowhere to go.",
+        _REPAIR,
+    ),
+]

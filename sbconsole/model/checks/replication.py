@@ -1,0 +1,287 @@
+"""Rules on replication: the subscriptions that carry it, their filters, and its lag."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from sbconsole.amqp.message import Message
+from sbconsole.model.address import Address
+from sbconsole.model.checks.evidence import Carrier, Evidence
+from sbconsole.model.checks.rule import Check, Hit, Unknown
+from sbconsole.model.entities import Kind
+from sbconsole.model.findings import Severity
+from sbconsole.model.lag import Link, LinkState
+from sbconsole.model.pairs import GEO_REPLICATION
+from sbconsole.model.sql import (
+    EvaluationError,
+    FilterError,
+    Rule,
+    SqlFilter,
+    assignments,
+    can_match,
+    referenced_properties,
+)
+from sbconsole.model.text import count_of
+from sbconsole.model.times import show_duration
+from sbconsole.model.topology import REPLICATION_MARKER, Pattern, marker_of, time_to_live_of
+
+_USUAL_MARKERS = {REPLICATION_MARKER, "replicated"}  # Microsoft's articles use both
+_DEFAULT_RULE = "$default"
+_SWITCH_MARGIN = 1.5  # the advice is about twice the switch time
+_REPAIR = "Run: sbconsole replicate apply {name}"
+_ANY_GROUP = "GROUP (sbconsole topology proposes one)"
+
+
+def _replicating(evidence: Evidence) -> dict[Address, str]:
+    """Replication subscriptions, each with its group's name; the config may know of none."""
+    undeclared = {
+        entity.address: _ANY_GROUP
+        for entity in evidence.subjects
+        if (rules := evidence.rules.get(entity.address)) is not None
+        and (
+            "replicat" in (entity.address.subscription or "") or marker_of(rules) in _USUAL_MARKERS
+        )
+    }
+    return undeclared | {c.subscription: c.group.name for c in evidence.carriers}
+
+
+def _readable(rules: Sequence[Rule]) -> list[Rule]:
+    return [rule for rule in rules if not _parse_error(rule)]
+
+
+def _parse_error(rule: Rule) -> FilterError | None:
+    try:
+        rule.validate()
+    except FilterError as error:
+        return error
+    return None
+
+
+def _marks(rule: Rule) -> dict[str, object]:
+    return {k: v for k, v in assignments(rule.action).items() if not k.startswith("sys.")}
+
+
+def _is_leftover(rule: Rule) -> bool:
+    """Templates often rewrite `$Default` in place, and then it is an ordinary rule."""
+    return rule.name.lower() == _DEFAULT_RULE and not rule.action and _selects(rule, {})
+
+
+def _selects(rule: Rule, properties: dict[str, object]) -> bool:
+    with suppress(EvaluationError, TypeError, ValueError):
+        return rule.filter.test(Message().edit(properties=properties)) is True
+    return False
+
+
+def _dead_filters(evidence: Evidence) -> Iterator[Hit | Unknown]:
+    carriers = _replicating(evidence)
+    markers = _USUAL_MARKERS | {group.marker.lower() for group in evidence.groups}
+    for address in (e.address for e in evidence.subjects if e.address in evidence.rules):
+        rules, replicates = evidence.rules[address], address in carriers
+        if replicates and not rules:
+            yield Hit(address, "It has no rule.")
+        for rule in rules:
+            if error := _parse_error(rule):
+                if replicates:
+                    cause = f"Rule {rule.name} is in a form that sbconsole cannot read: {error}"
+                    yield Unknown(address, cause, "Review it, then silence this rule for it.")
+            elif isinstance(rule.filter, SqlFilter):
+                text = rule.filter.expression
+                # An ordinary subscription may well want only copies, or be shut off by 1=0.
+                negates_marker = referenced_properties(text) & markers and (
+                    "<>" in text or "!=" in text
+                )
+                absent = markers | _marks(rule).keys() if replicates else markers
+                is_spare = len(rules) > 1 and not referenced_properties(text)
+                if (replicates or negates_marker) and not is_spare and not can_match(text, absent):
+                    yield Hit(address, f'The filter "{text}" is true of no unmarked message.')
+
+
+def _leftover_defaults(evidence: Evidence) -> Iterator[Hit]:
+    for address, group in _replicating(evidence).items():
+        if any(map(_is_leftover, _readable(evidence.rules[address]))):
+            yield Hit(address, "Its $Default rule matches every message.", name=group)
+
+
+def _unmarked_copies(evidence: Evidence) -> Iterator[Hit]:
+    one_way = {
+        c.subscription for c in evidence.carriers if c.group.pattern is Pattern.ACTIVE_PASSIVE
+    }
+    for address, group in _replicating(evidence).items():
+        rules = _readable(evidence.rules[address])
+        for rule in rules:
+            is_shut = isinstance(rule.filter, SqlFilter) and not can_match(rule.filter.expression)
+            if not (_marks(rule) or is_shut or (_is_leftover(rule) and len(rules) > 1)):
+                severity = Severity.WARNING if address in one_way else None
+                yield Hit(address, f"Rule {rule.name} sets no marker.", severity, group)
+
+
+def _ignored_markers(evidence: Evidence) -> Iterator[Hit]:
+    for arriving in evidence.carriers:
+        marks = list(filter(None, map(_marks, _readable(evidence.rules[arriving.subscription]))))
+        for group, flow, subscription in evidence.carriers:
+            if group is arriving.group and flow.source == arriving.flow.target:
+                for rule in _readable(evidence.rules[subscription]):
+                    if not _is_leftover(rule) and any(_selects(rule, mark) for mark in marks):
+                        problem = (
+                            f"Rule {rule.name} also selects copies from {arriving.flow.source}."
+                        )
+                        yield Hit(subscription, problem, name=group.name)
+
+
+def _missing_edges(evidence: Evidence) -> Iterator[Hit]:
+    served = {(group.name, flow) for group, flow, _ in evidence.carriers}
+    for group, member in evidence.members():
+        can_tell = member.kind is Kind.TOPIC and evidence.has_rules_of(member.address)
+        for flow in group.flows if group.pattern.replicates and can_tell else ():
+            if flow.source == member.address and (group.name, flow) not in served:
+                yield Hit(flow.source, f"No subscription copies to {flow.target}.", name=group.name)
+
+
+def _standby_lifetimes(evidence: Evidence) -> Iterator[tuple[Carrier, float | None]]:
+    """The shortest wins: the rule's, or that of any entity on a copy's way."""
+    for carrier in evidence.carriers:
+        group, flow, subscription = carrier
+        if group.pattern is Pattern.ACTIVE_PASSIVE and flow.target in evidence.entities:
+            way = [*flow, subscription, *evidence.consumers(flow.target)]
+            limits = [evidence.entities[address].definition.time_to_live for address in way]
+            limits.append(time_to_live_of(evidence.rules[subscription]))
+            yield carrier, min(filter(None, limits), default=None)
+
+
+def _shorter_than_switch(evidence: Evidence) -> Iterator[Hit]:
+    for (group, _, subscription), lifetime in _standby_lifetimes(evidence):
+        if lifetime is not None and lifetime < _SWITCH_MARGIN * group.switch_time:
+            lives, switch = show_duration(lifetime), show_duration(group.switch_time)
+            problem = f"Copies live for {lives}, and consumers need {switch} to switch."
+            yield Hit(subscription, problem, name=group.name)
+
+
+def _immortal_copies(evidence: Evidence) -> Iterator[Hit]:
+    for (group, flow, subscription), lifetime in _standby_lifetimes(evidence):
+        if lifetime is None:
+            yield Hit(subscription, f"Copies never expire in {flow.target}.", name=group.name)
+
+
+def _shorter_than_lag(evidence: Evidence) -> Iterator[Hit]:
+    for link in evidence.links:
+        if link.subscription and link.limit_seconds and link.is_near_limit:
+            lives = show_duration(link.limit_seconds)
+            yield Hit(link.subscription, f"Copies live for {lives}, and the {_lag_of(link)}.")
+
+
+def _short_duplicate_windows(evidence: Evidence) -> Iterator[Hit]:
+    for link in evidence.links:
+        receiving = [Address(link.target)]
+        if link.scheme == GEO_REPLICATION:
+            receiving = [address for address in evidence.entities if address.namespace == link.name]
+        for entity in filter(None, map(evidence.entities.get, receiving)):
+            window = entity.definition.duplicate_window
+            if window and window < (link.lag_seconds or 0):
+                problem = f"Its duplicate window is {show_duration(window)}"
+                yield Hit(entity.address, f"{problem}, and the {_lag_of(link)}.")
+
+
+def _lagging(evidence: Evidence) -> Iterator[Hit | Unknown]:
+    for link in evidence.links:
+        address = link.name if link.scheme == GEO_REPLICATION else link.source
+        if link.state is LinkState.UNKNOWN:
+            yield Unknown(address, f"The {_lag_of(link)}: {link.detail}.")
+        elif link.lag_seconds and (severity := evidence.limits.lag.severity(link.lag_seconds)):
+            yield Hit(address, f"The {_lag_of(link)}.", severity)
+
+
+def _lag_of(link: Link) -> str:
+    lag = "unknown" if link.lag_seconds is None else show_duration(link.lag_seconds)
+    return f"lag of {link.label} is {lag}"
+
+
+def _undelivered(evidence: Evidence) -> Iterator[Hit]:
+    for _, flow, subscription in evidence.carriers:
+        dead = evidence.entities[subscription].dead
+        if dead and (severity := evidence.limits.dead_letters.severity(dead)):
+            problem = f"It holds {count_of(dead, 'dead letter')} meant for {flow.target}."
+            yield Hit(subscription, problem, severity, subscription)
+
+
+CHECKS = [
+    Check(
+        "filter-never-matches",
+        Severity.CRITICAL,
+        _dead_filters,
+        "The subscription gets none of the messages that publishers send.",
+        "A comparison with a missing property is never true: write MARKER IS NULL. "
+        "In a group, sbconsole replicate apply does that.",
+    ),
+    Check(
+        "default-rule",
+        Severity.CRITICAL,
+        _leftover_defaults,
+        "Messages are copied unmarked, so they double or loop.",
+        _REPAIR,
+    ),
+    Check(
+        "marker-missing",
+        Severity.CRITICAL,
+        _unmarked_copies,
+        "A copy looks like an original, and loops if anything copies it back.",
+        _REPAIR,
+    ),
+    Check(
+        "marker-ignored",
+        Severity.CRITICAL,
+        _ignored_markers,
+        "Copies are copied again, so they double or loop.",
+        _REPAIR,
+    ),
+    Check(
+        "missing-edge",
+        Severity.CRITICAL,
+        _missing_edges,
+        "What is published here never gets there.",
+        _REPAIR,
+    ),
+    Check(
+        "ttl-below-switch",
+        Severity.CRITICAL,
+        _shorter_than_switch,
+        "Copies can expire before anyone reads them.",
+        "Make the time to live twice the switch time, on the entities too. "
+        "For the rule, run: sbconsole replicate apply {name}",
+    ),
+    Check(
+        "ttl-below-lag",
+        Severity.CRITICAL,
+        _shorter_than_lag,
+        "They expire before they are sent.",
+        "Restart or scale out the replication task, or lengthen the time to live.",
+    ),
+    Check(
+        "ttl-missing",
+        Severity.WARNING,
+        _immortal_copies,
+        "The standby fills up, and after a switch consumers get all of history again.",
+        _REPAIR,
+    ),
+    Check(
+        "duplicate-window",
+        Severity.WARNING,
+        _short_duplicate_windows,
+        "A message that is sent again after a switch can arrive twice.",
+        "Lengthen the duplicate detection window, or bring the lag down.",
+    ),
+    Check(
+        "replication-lag",
+        Severity.WARNING,
+        _lagging,
+        "A failover now would go without the newest messages.",
+        "Find what holds replication back; sbconsole lag shows whether it is catching up.",
+    ),
+    Check(
+        "replication-dead-letters",
+        Severity.WARNING,
+        _undelivered,
+        "The other side lacks those messages.",
+        "See why: sbconsole triage {name}",
+    ),
+]
