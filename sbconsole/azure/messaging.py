@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -27,13 +26,16 @@ _RECEIVE_BYTES = 8_000_000
 L = TypeVar("L", bound=seam.Link)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class Delivery:
     """A message that is locked to us."""
 
-    message: Message
-    lock_token: UUID
-    delivery_id: int | None  # None for a deferred message, which is fetched by number
+    __slots__ = ("delivery_id", "lock_token", "message", "number")
+
+    def __init__(self, message: Message, lock_token: UUID, delivery_id: int | None) -> None:
+        self.message = message
+        self.number = message.sequence_number
+        self.lock_token = lock_token
+        self.delivery_id = delivery_id  # None for a deferred message, which is fetched by number
 
 
 class Sender:

@@ -19,7 +19,7 @@ from azure.servicebus._pyamqp import constants, error, outcomes, performatives
 from azure.servicebus._pyamqp.message import Message as SdkMessage
 
 from sbconsole.azure.errors import asking, from_condition
-from sbconsole.model.errors import Denied, ServiceError, Unreachable
+from sbconsole.model.errors import Denied, NotFound, ServiceError, Unreachable
 
 _CLOSE_TIMEOUT = 1.0
 _STRAGGLER_WAIT = 0.2
@@ -84,7 +84,9 @@ class Link:
         async with asking(self._subject, self._timeout):
             try:
                 await self._endpoint._open(self._timeout)
-            except error.TokenAuthFailure:
+            except error.TokenAuthFailure as failure:
+                if failure.status_code == 404:  # how the service says that there is no such entity
+                    raise NotFound(f"{self._subject} does not exist.") from None
                 raise Denied(f"{self._subject}: the key or token was not accepted.") from None
 
     async def request(self, operation: str, body: Mapping[str, object]) -> dict[bytes, Any]:
@@ -264,8 +266,8 @@ class ReceiveLink(Link):
 
     async def _dispose(self, ids: Iterable[int], state: Any, *, settled: bool) -> None:
         for first, last in _runs(ids):
-            frame = performatives.DispositionFrame(  # type: ignore[call-arg]
-                role=self._link.role, first=first, last=last, settled=settled, state=state
+            frame = performatives.DispositionFrame(
+                self._link.role, first, last, settled, state, None
             )
             await self._handler._session._outgoing_disposition(frame)
 

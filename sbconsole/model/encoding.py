@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from sbconsole.model.numbers import Numbers
+
 T = TypeVar("T")
 
 
@@ -17,6 +19,8 @@ def _plain(value: object) -> object:
     for number in (int, float):
         if isinstance(value, number):
             return number(value)
+    if isinstance(value, Numbers):
+        return value.ranges
     if isinstance(value, Iterable):
         return list(value)
     raise TypeError(f"{type(value).__name__} has no JSON form")

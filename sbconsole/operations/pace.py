@@ -39,6 +39,10 @@ class Pace:
         while delay := self.delay:  # another task may have spent more meanwhile
             await asyncio.sleep(delay)
 
+    async def take(self, units: float) -> None:
+        await self.wait()
+        self.spend(units)
+
 
 async def despite_throttling(attempt: Callable[[], Awaitable[T]], patience: float) -> T:
     """Repeats a read that was throttled, backing off, for up to `patience` seconds."""

@@ -27,6 +27,7 @@ class Database:
         connection = sqlite3.connect(self.path, timeout=15, isolation_level=None)
         try:
             connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            connection.execute("PRAGMA secure_delete = ON")  # pruned bodies must really go
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
             self._migrate(connection)
@@ -68,6 +69,12 @@ class Database:
     def write(self, statement: str, *parameters: object) -> int:
         with self.transaction() as connection:
             return connection.execute(statement, parameters).rowcount
+
+    def compact(self) -> None:
+        """Gives deleted pages back to the disk, and clears them from the write-ahead log."""
+        with self._explained():
+            self._connection.executescript("PRAGMA incremental_vacuum")
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         if connection := vars(self).pop("_connection", None):

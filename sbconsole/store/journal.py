@@ -35,17 +35,32 @@ _MIGRATIONS = [
     CREATE TABLE events (run TEXT NOT NULL, at TEXT NOT NULL, text TEXT NOT NULL);
     CREATE INDEX events_by_run ON events (run);
     CREATE TABLE claims (resource TEXT PRIMARY KEY, run TEXT NOT NULL);
-    CREATE TABLE messages (
+    CREATE TABLE jobs (
+        id INTEGER PRIMARY KEY,
         run TEXT NOT NULL,
+        name TEXT NOT NULL,
+        terms BLOB NOT NULL,
+        locks_until REAL NOT NULL DEFAULT 0,
+        UNIQUE (run, name)
+    );
+    CREATE TABLE messages (
+        job INTEGER NOT NULL,
         number INTEGER NOT NULL,
         stage INTEGER NOT NULL,
-        doubtful INTEGER NOT NULL DEFAULT 0,
-        at REAL NOT NULL,
+        state INTEGER NOT NULL,
+        session TEXT,
+        kept_id INTEGER,
+        renamed INTEGER NOT NULL,
         reason TEXT,
-        PRIMARY KEY (run, number)
+        sent_at REAL,
+        doubtful INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (job, number)
     ) WITHOUT ROWID;
-    CREATE TABLE bodies (run TEXT NOT NULL, batch BLOB NOT NULL);
-    CREATE INDEX bodies_by_run ON bodies (run)
+    CREATE INDEX unsent_by_session ON messages (job, session, number)
+        WHERE session IS NOT NULL AND stage < 3;
+    CREATE INDEX kept_ids ON messages (sent_at) WHERE kept_id IS NOT NULL;
+    CREATE TABLE bodies (job INTEGER NOT NULL, batch BLOB NOT NULL);
+    CREATE INDEX bodies_by_job ON bodies (job)
     """
 ]
 _COLUMNS = "id, kind, line, operator, started_at, ended_at, outcome, closed, progress"

@@ -48,4 +48,17 @@ COMMANDS = [
         _WHICH,
         Risk.CHANGE,
     ),
+    Command(
+        "journal export",
+        "Write the originals that a run journalled to an archive.",
+        "sbconsole.commands.export:export_journalled",
+        [replace(_RUN, required=True), Parameter("file", "A new JSON Lines file.", Type.FILE)],
+    ),
+    Command(
+        "journal prune",
+        "Delete the message bodies of runs that ended long enough ago.",
+        "sbconsole.commands.export:prune",
+        [Parameter("--older-than", "By default, journal.keep_bodies.", Type.DURATION)],
+        Risk.CHANGE,
+    ),
 ]

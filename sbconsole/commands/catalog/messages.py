@@ -1,8 +1,9 @@
 """Commands on messages."""
 
+from dataclasses import replace
 from typing import Any
 
-from sbconsole.commands.registry import Command, Parameter, Type, flag
+from sbconsole.commands.registry import Command, Parameter, Risk, Type, flag
 
 ADDRESS = Parameter("address", "A queue, topic or subscription.", Type.ADDRESS)
 DLQ = flag("--dlq", "The entity's dead letters.")
@@ -19,6 +20,20 @@ _FILTERS = [
 ]
 _SELECTION = [*_FILTERS, Parameter("--limit", "Only the first so many.", Type.COUNT)]
 
+_SUB_QUEUES = [DLQ, TRANSFER_DLQ]
+_FILE = Parameter("file", "A JSON Lines file.", Type.FILE)
+_REDELIVERY = flag("--allow-redelivery", "Lock unselected active messages, raising their counts.")
+_SENDING = [
+    Parameter(
+        "--message-id",
+        "auto: a new id only where duplicate detection could drop the copy.",
+        choices=("auto", "keep", "new"),
+    ),
+    flag("--allow-fan-out", "Let a topic deliver a copy to other subscriptions, or twice."),
+    ACCEPT_DATA_LOSS,
+    RATE,
+]
+
 COMMANDS = [
     Command(
         "peek",
@@ -26,12 +41,100 @@ COMMANDS = [
         "sbconsole.commands.peek:peek",
         [
             ADDRESS,
-            DLQ,
-            TRANSFER_DLQ,
+            *_SUB_QUEUES,
             Parameter("--from", "Start at this sequence number.", Type.NUMBER, 1, keyword="start"),
             *_FILTERS,
             Parameter("--limit", "How many to print (100 unless given).", Type.COUNT),
             Parameter("--all", "Print them all.", Type.FLAG, False, keyword="everything"),
         ],
+    ),
+    Command(
+        "triage",
+        "Dead letters grouped by cause.",
+        "sbconsole.commands.triage:triage",
+        [
+            ADDRESS,
+            Parameter(
+                "--by",
+                "reason, description, a property, sys.NAME or body.FIELD.",
+                default="reason",
+            ),
+            replace(DLQ, hidden=True),
+            TRANSFER_DLQ,
+            *_SELECTION,
+        ],
+    ),
+    Command(
+        "replay",
+        "Send an entity's dead letters back, and remove them.",
+        "sbconsole.commands.transfers:replay",
+        [
+            ADDRESS,
+            Parameter("--to", "Send them here instead.", Type.ADDRESS),
+            replace(DLQ, hidden=True),
+            TRANSFER_DLQ,
+            *_SELECTION,
+            *_SENDING,
+            Parameter("--canary", "Send this many first; stop if they come back dead.", Type.COUNT),
+            Parameter("--canary-wait", "How long to watch the first ones.", Type.DURATION, "15s"),
+            Parameter("--canary-limit", "The percentage that may die.", Type.NUMBER, 20),
+            flag("--edit", "Edit the one selected message in $EDITOR first."),
+        ],
+        Risk.CHANGE,
+        blank_result=NO_TRANSFER,
+    ),
+    Command(
+        "isolate",
+        "Change a topic's rules so that a replay can reach one subscription alone.",
+        "sbconsole.commands.isolate:isolate",
+        [Parameter("topic", "The topic.", Type.ADDRESS), flag("--undo", "Put the rules back.")],
+        Risk.CHANGE,
+    ),
+    Command(
+        "move",
+        "Move active and scheduled messages to another entity or namespace.",
+        "sbconsole.commands.transfers:move",
+        [
+            Parameter("from", "An entity or a namespace.", Type.ADDRESS, keyword="source"),
+            Parameter("to", "An entity or a namespace.", Type.ADDRESS, keyword="target"),
+            *_SUB_QUEUES,
+            *_SELECTION,
+            *_SENDING,
+            _REDELIVERY,
+            Parameter("--archive", "Also keep the originals in this new file.", Type.FILE),
+        ],
+        Risk.CHANGE,
+        "Between namespaces, each queue's messages go to the queue of the same name.",
+        NO_TRANSFER,
+    ),
+    Command(
+        "export",
+        "Copy messages to an archive, without locking or removing them.",
+        "sbconsole.commands.export:export_messages",
+        [ADDRESS, _FILE, *_SUB_QUEUES, *_SELECTION],
+    ),
+    Command(
+        "send",
+        "Send an archive, or JSON Lines written by hand.",
+        "sbconsole.commands.transfers:send",
+        [ADDRESS, _FILE, *_SENDING],
+        Risk.CHANGE,
+        blank_result=NO_TRANSFER,
+    ),
+    Command(
+        "purge",
+        "Archive messages, then remove them.",
+        "sbconsole.commands.transfers:purge",
+        [
+            ADDRESS,
+            *_SUB_QUEUES,
+            *_SELECTION,
+            Parameter("--archive", "A new file; by default, one in the state folder.", Type.FILE),
+            flag("--no-archive", "Keep no copy anywhere."),
+            _REDELIVERY,
+            RATE,
+        ],
+        Risk.CHANGE,
+        blank_result=NO_TRANSFER,
     ),
 ]

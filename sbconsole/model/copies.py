@@ -1,0 +1,86 @@
+"""The copy that is sent in a message's place: its own bytes, but for the edits made here."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from datetime import datetime
+
+from sbconsole.amqp import message as amqp
+from sbconsole.amqp.message import REMOVE, Message, Section, State
+from sbconsole.amqp.values import Timestamp
+
+ORIGINAL_ID = "sbconsole-original-message-id"
+SOURCE = "sbconsole-source"
+SOURCE_SEQUENCE = "sbconsole-source-sequence"
+REPLAY_COUNT = "sbconsole-replay-count"
+RUN = "sbconsole-run"
+TARGET = "sbconsole-target"
+
+_LONGEST_TTL = 2**32 - 1
+_BROKERS_ANNOTATIONS = dict.fromkeys(
+    (
+        amqp.SEQUENCE_NUMBER,
+        amqp.ENQUEUE_SEQUENCE_NUMBER,
+        amqp.ENQUEUED_TIME,
+        amqp.LOCKED_UNTIL,
+        amqp.LOCK_TOKEN,
+        amqp.DEAD_LETTER_SOURCE,
+        amqp.MESSAGE_STATE,
+        amqp.PARTITION_ID,
+    ),
+    REMOVE,
+)
+_ACTIVATED = {**_BROKERS_ANNOTATIONS, amqp.SCHEDULED_TIME: REMOVE}
+_SPENT_PROPERTIES = dict.fromkeys(
+    (amqp.DEAD_LETTER_REASON, amqp.DEAD_LETTER_DESCRIPTION, TARGET), REMOVE
+)
+
+
+def copy_of(
+    message: Message, at: datetime, stamps: Mapping[str, object], new_id: str | None = None
+) -> Message:
+    """`stamps` are properties to set. With `new_id`, the first id that it had is kept in one."""
+    header: dict[str, object] = {"delivery_count": REMOVE}
+    fields: dict[str, object] = {}
+    properties = {**_SPENT_PROPERTIES, **stamps}
+    old = message.fields
+    if new_id is not None:
+        fields["message_id"] = new_id
+        if old.message_id is not None:
+            properties[ORIGINAL_ID] = message.properties.get(ORIGINAL_ID, old.message_id)
+    if (expiry := old.absolute_expiry_time) is not None:
+        # That moment belongs to the original's life. The copy lives as long, from its own start.
+        lifetime = message.header.ttl
+        if (
+            lifetime is None
+            and old.creation_time
+            and 0 < expiry - old.creation_time <= _LONGEST_TTL
+        ):
+            lifetime = header["ttl"] = expiry - old.creation_time
+        if lifetime is not None or expiry <= Timestamp.of(at):
+            fields["absolute_expiry_time"] = REMOVE
+    is_pending = message.state is State.SCHEDULED or not message.sequence_number
+    return message.edit(
+        header=header,
+        annotations=_BROKERS_ANNOTATIONS if is_pending else _ACTIVATED,
+        fields=fields,
+        properties=properties,
+        without=(Section.DELIVERY_ANNOTATIONS,),
+    )
+
+
+def derived_id(origin: str, number: int, message: Message) -> str:
+    """The same each time that this message is sent from there, so a resend is recognised.
+
+    `origin` names the physical namespace, the entity and the sub-queue. The enqueue time tells
+    apart entities that were made anew, and the body tells apart edits.
+    """
+    enqueued = message.annotations.get(amqp.ENQUEUED_TIME, "")
+    parts = f"{origin}\n{number}\n{enqueued}\n".encode() + message.encoded_body
+    return f"sbc-{hashlib.sha256(parts).hexdigest()[:32]}"
+
+
+def replay_count(message: Message) -> int:
+    count = message.properties.get(REPLAY_COUNT)
+    return count if isinstance(count, int) and 0 <= count < 2**31 else 0

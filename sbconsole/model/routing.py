@@ -1,0 +1,107 @@
+"""Where a message ends up once it is sent: through every rule and every forward."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from sbconsole.amqp.message import Message
+from sbconsole.model.address import Address
+from sbconsole.model.copies import TARGET
+from sbconsole.model.entities import Definition, Kind
+from sbconsole.model.sql import EvaluationError, Rule, SqlFilter, deliveries
+
+MAX_HOPS = 4
+
+
+class Stop(Struct, frozen=True):
+    """An entity that a message can pass through, or be stored in."""
+
+    kind: Kind
+    definition: Definition
+    rules: tuple[Rule, ...] = ()
+    subscriptions: tuple[Address, ...] = ()
+
+
+class Landing(NamedTuple):
+    path: tuple[Address, ...]  # from the target to the entity that stores the copy
+
+    @property
+    def store(self) -> Address:
+        return self.path[-1]
+
+
+class Route(Struct, frozen=True):
+    """A target and all that it leads to. Without `stops`, it could not be read."""
+
+    target: Address
+    stops: Mapping[str, Stop]
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.stops)
+
+    @property
+    def has_rules(self) -> bool:
+        return any(stop.kind is Kind.TOPIC for stop in self.stops.values())
+
+    @property
+    def definition(self) -> Definition | None:
+        return self.stops[self.target].definition if self.stops else None
+
+    @property
+    def duplicate_windows(self) -> dict[str, float]:
+        """Of each entity on the way that would drop a repeated id."""
+        windows = {
+            address: stop.definition.duplicate_window for address, stop in self.stops.items()
+        }
+        return {address: window for address, window in windows.items() if window}
+
+    @property
+    def honours_target(self) -> bool:
+        """Whether the target topic's rules look at the property that `isolate` sets up."""
+        subscriptions = self.stops[self.target].subscriptions if self.stops else ()
+        return any(
+            isinstance(rule.filter, SqlFilter) and TARGET in rule.filter.expression
+            for address in subscriptions
+            for rule in self.stops[address].rules
+        )
+
+    def landings(self, message: Message) -> list[Landing]:
+        return list(self._arrive((self.target,), message, 0))
+
+    def _arrive(self, path: tuple[Address, ...], message: Message, hops: int) -> Iterator[Landing]:
+        address = path[-1]
+        stop = self.stops.get(address)
+        if stop is None or hops > MAX_HOPS or not stop.definition.accepts_sends:
+            return
+        if stop.kind is Kind.TOPIC:
+            for subscription in stop.subscriptions:
+                try:
+                    copies = deliveries(self.stops[subscription].rules, message)
+                except EvaluationError:
+                    continue
+                for copy in copies:
+                    yield from self._arrive((*path, subscription), copy, hops)
+        elif forward := stop.definition.forward_to:
+            yield from self._arrive((*path, address.with_path(forward)), message, hops + 1)
+        elif message.session_id is not None or not stop.definition.requires_session:
+            yield Landing(path)
+
+    def why_not_stored(self, message: Message, own: Address | None) -> str:
+        """For a message with no landing, or none through its own subscription."""
+        nearest = own or self.target
+        stop = self.stops.get(nearest)
+        if stop is None:
+            return f"{nearest} no longer exists"
+        if not stop.definition.accepts_sends:
+            return f"{nearest} is {stop.definition.status}"
+        if stop.definition.requires_session and message.session_id is None:
+            return f"{nearest} requires a session id, and it has none"
+        if stop.definition.forward_to:
+            return f"nothing that {nearest} forwards to would store it"
+        return (
+            f"no rule of {nearest} matches it" if own else f"no subscription of {nearest} takes it"
+        )

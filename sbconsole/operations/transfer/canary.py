@@ -1,0 +1,85 @@
+"""Watching whether a replay's copies come back dead."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+
+from sbconsole.model import copies
+from sbconsole.model.address import Place, SubQueue
+from sbconsole.model.errors import ServiceError
+from sbconsole.operations.context import Context
+from sbconsole.operations.peek import scan
+from sbconsole.operations.runs import Run
+from sbconsole.operations.transfer.orders import Canary, Terms
+
+_LOOK_EVERY = 1.0
+_SHALLOW = 1_000  # an entity any deeper is not searched for canaries that are still waiting
+
+
+class CanaryWatch:
+    """Copies carry their run's id, so they are told from other dead letters by peeking."""
+
+    def __init__(self, context: Context, run: Run, terms: Terms, canary: Canary) -> None:
+        self._context, self._run, self._canary = context, run, canary
+        self._stores = terms.stores or (terms.order.target,) if terms.order.target else ()
+        self._graves: dict[Place, int] = {}
+        for store in self._stores:
+            stop = terms.route.stops.get(store) if terms.route else None
+            forward = stop and stop.definition.forward_dead_letters_to
+            grave = (
+                Place(store.with_path(forward)) if forward else Place(store, SubQueue.DEAD_LETTER)
+            )
+            self._graves[grave] = 1
+        self.size = canary.size
+        self.verdict: str | None = None
+
+    async def mark_start(self) -> None:
+        """Copies get higher numbers than any dead letter has now, so those need no second look."""
+        for grave in self._graves:
+            async with aclosing(scan(self._context, grave)) as pages:
+                async for page in pages:
+                    if page[-1].sequence_number < 2**48:  # partitions number theirs apart
+                        self._graves[grave] = page[-1].sequence_number + 1
+
+    async def await_first(self, sent: int) -> None:
+        """Until the canaries have been consumed, too many are dead, or the wait is over."""
+        deadline = time.monotonic() + self._canary.wait
+        while not self._run.stop_reason:
+            await self._run.sleep(min(_LOOK_EVERY / 2, self._canary.wait))
+            are_waiting = await self._any_waiting()
+            dead = await self._judge(sent)
+            self._run.progress(f"Canary: {dead:,} of {sent:,} came back dead", dead, sent)
+            if self.verdict or not are_waiting:
+                return
+            if time.monotonic() > deadline:
+                self._run.note("Canary: not all were consumed in time. Going on, still watching.")
+                return
+
+    async def keep_watching(self, sent: Callable[[], int]) -> None:
+        while not self.verdict:
+            earlier = sent()  # those sent since have had no time to die
+            await self._run.sleep(_LOOK_EVERY)
+            with suppress(ServiceError):
+                await self._judge(earlier, at_most=sent())
+
+    async def _judge(self, sent: int, at_most: int = 0) -> int:
+        dead = sum([await self._ours(grave, start) for grave, start in self._graves.items()])
+        if dead * 100 > self._canary.limit_percent * max(sent, 1):
+            self.verdict = f"{dead:,} of {max(sent, at_most, dead):,} copies came back dead"
+            self._run.stop(self.verdict)
+        return dead
+
+    async def _any_waiting(self) -> bool:
+        return any([await self._ours(Place(store), 1, _SHALLOW) for store in self._stores])
+
+    async def _ours(self, place: Place, start: int, deepest: int | None = None) -> int:
+        count = seen = 0
+        async with aclosing(scan(self._context, place, start, read_ahead=False)) as pages:
+            async for page in pages:
+                count += sum(m.properties.get(copies.RUN) == self._run.id for m in page)
+                seen += len(page)
+                if deepest and seen > deepest:
+                    return count + 1
+        return count

@@ -1,0 +1,260 @@
+"""Taking one ledger to its end. Starting, recovering from an outage and resuming are one path."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+import time
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+
+from sbconsole.model.encoding import from_json, to_json
+from sbconsole.model.errors import (
+    ConsoleError,
+    LockLost,
+    Refused,
+    StoreUnusable,
+    Throttled,
+    Unreachable,
+)
+from sbconsole.model.numbers import Numbers
+from sbconsole.model.times import now, show_duration
+from sbconsole.operations.archives import ArchiveWriter, archived_numbers
+from sbconsole.operations.context import Context
+from sbconsole.operations.runs import Run
+from sbconsole.operations.transfer import guards
+from sbconsole.operations.transfer.canary import CanaryWatch
+from sbconsole.operations.transfer.courier import Courier
+from sbconsole.operations.transfer.orders import Order, Terms
+from sbconsole.operations.transfer.outlet import Outlet
+from sbconsole.operations.transfer.pump import Allowance, pump
+from sbconsole.operations.transfer.routes import RouteChanged
+from sbconsole.operations.transfer.sources import LedgerSource, sources_for, still_there
+from sbconsole.operations.transfer.survey import Survey, survey
+from sbconsole.store.ledger import Ledger, Left, Stage, prune_bodies
+
+_PATIENCE = 90.0
+_BATCH_BYTES = 950_000  # so that a batch is one send on Premium
+_STAMP_BYTES = 200
+_FIRST_BATCH, _LARGEST_BATCH = 100, 750
+
+
+@dataclass(frozen=True)
+class Tally:
+    selected: int = 0
+    moved: int = 0
+    left: list[Left] = field(default_factory=list)
+    possible_duplicates: list[int] = field(default_factory=list)
+    trouble: str | None = None
+    """Why it stopped early."""
+    has_failed: bool = False
+    """Whether that was an error, and not somebody's wish."""
+    unseen: str | None = None
+    unfinished: int = 0
+    """Messages that running it again would take up."""
+    unacknowledged: int = 0
+    """Those of them whose copy may or may not have been stored."""
+
+
+def open_ledger(context: Context, run: Run, name: str, found: Survey) -> Ledger:
+    with suppress(StoreUnusable):
+        keep = timedelta(seconds=context.settings.journal.keep_bodies)
+        prune_bodies(context.journal, now() - keep)
+    return Ledger.create(context.journal, run.id, name, to_json(found.terms), found.lines())
+
+
+async def transfer_within(context: Context, run: Run, name: str, order: Order) -> Tally:
+    """A transfer as one step of a larger run. Called again by that name, it only finishes."""
+    if ledger := Ledger.all_of(context.journal, run.id).get(name):
+        return await Job(context, run, ledger).finish(is_fresh=False)
+    found = await survey(context, with_privacy(context, order))
+    if refusals := guards.refusals(context, found):
+        raise Refused(refusals[0].reason)
+    return await Job(context, run, open_ledger(context, run, name, found)).finish(is_fresh=True)
+
+
+def with_privacy(context: Context, order: Order) -> Order:
+    """Bodies stay out of the journal if either side says so, or a file has them anyway."""
+    allowed = all(context.settings.namespaces[name].journal_bodies for name in order.namespaces)
+    return replace(order, journal_bodies=order.journal_bodies and allowed and bool(order.place))
+
+
+class Job:
+    def __init__(self, context: Context, run: Run, ledger: Ledger) -> None:
+        self._context, self._run, self._ledger = context, run, ledger
+        self._terms = from_json(ledger.terms, Terms)
+        self._counts = ledger.counts()
+        self._moved = self._counts[Stage.REMOVED]
+        self._batch = _FIRST_BATCH
+        self._canary: CanaryWatch | None = None
+        self._started_at, self._moved_before = time.monotonic(), self._moved
+
+    async def finish(self, *, is_fresh: bool) -> Tally:
+        failure = None
+        try:
+            async with AsyncExitStack() as stack:
+                await self._keep_trying(self._equip(stack, is_fresh), is_fresh)
+        except RouteChanged as change:
+            self._run.stop(str(change))
+            self._give_up(str(change))
+        except ConsoleError as error:
+            failure = None if self._run.stop_reason else str(error)
+        if self._canary and self._canary.verdict:
+            self._give_up(f"the canary stopped the run: {self._canary.verdict}")
+        return self._tally(failure)
+
+    def _equip(self, stack: AsyncExitStack, is_fresh: bool) -> Courier:
+        context, terms, order = self._context, self._terms, self._terms.order
+        outlet, archive, archived = None, None, Numbers()
+        if terms.route:
+            patience, route = context.patience(_PATIENCE), terms.route
+            outlet = Outlet(context, self._run, route.target, route.definition, patience)
+            stack.push_async_callback(outlet.close)
+        if order.archive:
+            archive = stack.enter_context(ArchiveWriter(order.archive))
+            archived = archived if is_fresh else archived_numbers(order.archive, str(order.source))
+        if order.canary:
+            self._canary = CanaryWatch(context, self._run, terms, order.canary)
+        return Courier(context, self._run, self._ledger, terms, outlet, archive, archived)
+
+    async def _keep_trying(self, courier: Courier, is_fresh: bool) -> None:
+        deadline, backoff, outlet = None, 0.5, courier.outlet
+        while not self._run.stop_reason:
+            moved = self._moved
+            try:
+                if not is_fresh:
+                    await self._wait_out_locks()
+                    await self._account_for_the_missing()
+                    if courier.watch and self._ledger.unfinished():
+                        await courier.watch.confirm_all(now=True)
+                await self._one_pass(courier)
+                return
+            except (LockLost, Throttled, Unreachable) as error:
+                if deadline is None or self._moved > moved:
+                    deadline, backoff = time.monotonic() + self._context.patience(_PATIENCE), 0.5
+                if time.monotonic() + backoff > deadline or (outlet and outlet.has_given_up):
+                    raise
+                self._run.note(f"Trying again. {error}")
+                deadline += max(0, self._ledger.locks_until - time.time())
+                await self._run.sleep(max(backoff, getattr(error, "retry_after", 0)))
+                backoff, is_fresh = min(backoff * 2, 10), False
+
+    async def _wait_out_locks(self) -> None:
+        """Going on sooner would take later messages first, and so change their order."""
+        until = self._ledger.locks_until
+        while (wait := until - time.time()) > 0 and not self._run.stop_reason:
+            self._report(f"Waiting {show_duration(wait)} for earlier locks to expire")
+            await self._run.sleep(min(wait, 1))
+
+    async def _one_pass(self, courier: Courier) -> None:
+        await self._forget_the_consumed()
+        for source in sources_for(self._context, self._ledger, self._terms):
+            try:
+                await self._drain(source, courier)
+            finally:
+                self._moved += source.removed
+                await source.close()
+        if not self._run.stop_reason:
+            await self._account_for_the_missing(leaves_the_rest=True)
+            if count := self._ledger.counts()[Stage.SENT]:
+                raise LockLost(f"{count:,} were copied, but their originals are locked.")
+
+    async def _drain(self, source: LedgerSource, courier: Courier) -> None:
+        canary, watching = self._canary, None
+        if canary and not courier.sent:
+            await canary.mark_start()
+            await pump(source, courier.forward, self._allowance(source, canary.size))
+            await canary.await_first(courier.sent)
+        if canary:
+            watching = asyncio.create_task(canary.keep_watching(lambda: courier.sent))
+        try:
+            await pump(source, courier.forward, self._allowance(source, sys.maxsize))
+        finally:
+            if watching:
+                watching.cancel()
+
+    def _allowance(self, source: LedgerSource, quota: int) -> Allowance:
+        run = self._run
+        fitting = _BATCH_BYTES // (self._terms.mean_size + _STAMP_BYTES) or 1
+
+        async def allow(just_taken: int) -> int | None:
+            nonlocal quota
+            quota -= just_taken
+            run.pace.spend(just_taken)
+            self._report("Paused" if run.paused else "Moving", source)
+            if run.stop_reason or quota <= 0:
+                return None
+            if run.paused or run.pace.delay:
+                await run.sleep(0.2 if run.paused else min(0.2, run.pace.delay))
+                return 0
+            count = run.pace.portion(min(self._batch, fitting, quota))
+            self._batch = min(self._batch * 2, _LARGEST_BATCH)  # so a wrong run is stopped small
+            return count
+
+        return allow
+
+    def _report(self, doing: str, source: LedgerSource | None = None) -> None:
+        moved = self._moved + (source.removed if source else 0)
+        total = sum(self._counts.values()) - self._counts[Stage.LEFT]
+        rate = (moved - self._moved_before) / max(time.monotonic() - self._started_at, 0.1)
+        self._run.progress(f"{doing}: {moved:,} of {total:,} done, {rate:,.0f}/s", moved, total)
+
+    async def _forget_the_consumed(self) -> None:
+        """Asking for messages that consumers took since the plan would lock others instead."""
+        place, waiting = self._terms.order.place, self._ledger.unfinished()
+        if place and waiting and not place.is_dead_letters:
+            messaging = self._context.azure.messaging(place.address.namespace)
+            head = await messaging.peek(place, waiting.first, 1)
+            if not head or head[0].sequence_number != waiting.first:
+                await self._account_for_the_missing()
+
+    async def _account_for_the_missing(self, *, leaves_the_rest: bool = False) -> None:
+        place, unfinished = self._terms.order.place, self._ledger.unfinished()
+        # A file is always there, and has no original to remove once its line is sent.
+        present = await still_there(self._context, place, unfinished) if place else unfinished
+        for lines in self._ledger.in_chunks(unfinished):
+            removed, left = [], {}
+            for number, line in lines.items():
+                if line.stage == Stage.SENT:
+                    if not place or number not in present:
+                        removed.append(number)
+                elif number not in present:
+                    left[number] = _GONE[line.stage == Stage.JOURNALLED]
+                elif leaves_the_rest and line.stage == Stage.WAITING:
+                    left[number] = "it was not delivered: another receiver holds it, or it expired"
+            self._ledger.mark(removed, Stage.REMOVED)
+            self._ledger.leave(left)
+            self._moved += len(removed)
+
+    def _give_up(self, reason: str) -> None:
+        """The plan no longer holds, so what has not been started is left for a new one."""
+        for lines in self._ledger.in_chunks(self._ledger.unfinished()):
+            self._ledger.doubt([n for n, line in lines.items() if line.stage == Stage.JOURNALLED])
+            self._ledger.leave({n: reason for n, line in lines.items() if line.stage != Stage.SENT})
+
+    def _tally(self, failure: str | None) -> Tally:
+        counts, trouble = self._ledger.counts(), failure or self._run.stop_reason
+        unfinished = counts[Stage.WAITING] + counts[Stage.JOURNALLED] + counts[Stage.SENT]
+        why = {
+            Stage.WAITING: "the run stopped before it",
+            Stage.JOURNALLED: "its copy was not acknowledged, and may or may not be stored",
+            Stage.SENT: "its copy is stored, but the original is not yet known to be removed",
+        }
+        return Tally(
+            selected=sum(counts.values()),
+            moved=counts[Stage.REMOVED],
+            left=self._ledger.not_moved(why),
+            possible_duplicates=self._ledger.doubtful(),
+            trouble=trouble if counts[Stage.REMOVED] < sum(counts.values()) else None,
+            has_failed=bool(failure and unfinished),
+            unseen=self._terms.unseen,
+            unfinished=unfinished,
+            unacknowledged=counts[Stage.JOURNALLED] if self._terms.route else 0,
+        )
+
+
+_GONE = {
+    False: "it is no longer there: consumed, expired, or moved by someone else",
+    True: "it is no longer there, and its copy may have been stored; the journal has its bytes",
+}

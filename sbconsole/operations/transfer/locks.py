@@ -1,0 +1,108 @@
+"""Holding locks: renewing them, settling them, and giving back what was only passed over."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from sbconsole.model.errors import ConsoleError, ServiceError, Throttled
+
+if TYPE_CHECKING:
+    from sbconsole.azure.messaging import Delivery, Receiver
+
+    Refusals = dict[Delivery, ServiceError]
+
+LINK_CAPACITY = 4_000
+"""Unsettled deliveries on one link. Near 5,000 the service stops sending, and says nothing."""
+
+
+class Hold:
+    """One receiver and its locks. `before_locking` is told before any is taken or extended."""
+
+    def __init__(
+        self, receiver: Receiver, lock_duration: float, before_locking: Callable[[], None]
+    ) -> None:
+        self.session_id = receiver.session_id
+        self._receiver = receiver
+        self._renew_after = lock_duration / 3
+        self._before_locking = before_locking
+        self._locked_at: dict[Delivery, float] = {}
+        self._turn = asyncio.Lock()  # a link reads and writes for one caller at a time
+        self._is_sound = True
+        self._keeper = asyncio.create_task(self._keep_renewing())
+
+    @property
+    def count(self) -> int:
+        return len(self._locked_at)
+
+    @property
+    def room(self) -> int:
+        return LINK_CAPACITY - self.count
+
+    async def receive(self, count: int, wait: float, linger: float = 0.25) -> list[Delivery]:
+        async with self._turn:
+            self._before_locking()
+            asked_at, self._is_sound = time.monotonic(), False
+            deliveries = await self._receiver.receive(min(count, self.room), wait, linger)
+            self._is_sound = True
+        self._locked_at.update(dict.fromkeys(deliveries, asked_at))
+        return deliveries
+
+    async def receive_deferred(self, sequence_number: int) -> Delivery:
+        async with self._turn:
+            self._before_locking()
+            delivery = await self._receiver.receive_deferred(sequence_number)
+        self._locked_at[delivery] = time.monotonic()
+        return delivery
+
+    async def complete(self, deliveries: Sequence[Delivery]) -> Refusals:
+        return await self._settle(deliveries, lambda: self._receiver.complete(deliveries))
+
+    async def dead_letter(
+        self, deliveries: Sequence[Delivery], reason: str, description: str
+    ) -> Refusals:
+        return await self._settle(
+            deliveries, lambda: self._receiver.dead_letter(deliveries, reason, description)
+        )
+
+    async def _settle(
+        self, deliveries: Sequence[Delivery], settlement: Callable[[], Awaitable[Refusals]]
+    ) -> Refusals:
+        async with self._turn:
+            refusals = await settlement()
+        for delivery in deliveries:
+            if not isinstance(refusals.get(delivery), Throttled):
+                del self._locked_at[delivery]
+        return refusals
+
+    async def _keep_renewing(self) -> None:
+        session_renewed_at = time.monotonic()
+        while True:
+            await asyncio.sleep(self._renew_after / 3)
+            async with self._turn:
+                moment = time.monotonic()
+                due = [d for d, at in self._locked_at.items() if moment - at > self._renew_after]
+                if due or (self.session_id and moment - session_renewed_at > self._renew_after):
+                    with suppress(ConsoleError):  # a lock that is lost shows when it is settled
+                        self._before_locking()
+                        await self._receiver.renew(due)
+                        self._locked_at.update(dict.fromkeys(due, moment))
+                        session_renewed_at = moment
+
+    async def release(self) -> bool:
+        """Gives back every lock, and closes. False if some can only be left to expire."""
+        self._keeper.cancel()
+        await asyncio.wait([self._keeper])
+        try:
+            # Closing a session frees its messages without counting a delivery.
+            if self.session_id is None and self._locked_at:
+                refusals = await self._receiver.abandon(list(self._locked_at))
+                self._is_sound &= not any(isinstance(e, Throttled) for e in refusals.values())
+        except ServiceError:
+            self._is_sound = False
+        finally:
+            await self._receiver.close()
+        return self._is_sound

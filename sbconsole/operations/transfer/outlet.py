@@ -1,0 +1,122 @@
+"""Sending copies to one target, in batches that it can take."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from sbconsole.amqp.message import Message, Section
+from sbconsole.model.address import Address
+from sbconsole.model.entities import Definition
+from sbconsole.model.errors import Rejected, ServiceError, Throttled, Unreachable
+from sbconsole.operations.context import Context
+from sbconsole.operations.runs import Run
+
+if TYPE_CHECKING:
+    from sbconsole.azure.messaging import Sender
+
+_MAX_BATCH_COUNT = 4_500
+_SECTION_OVERHEAD = 8
+_LONGEST_BACKOFF = 10.0
+
+
+class Outlet:
+    """Nothing but this class repeats a send, and it says so each time that the outcome is unknown.
+
+    `definition` is the target's, or `None` if it could not be read. Errors in `waits_out` are
+    retried with backoff until `patience` seconds have passed or the run is stopped.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        run: Run,
+        target: Address,
+        definition: Definition | None,
+        patience: float,
+        waits_out: tuple[type[ServiceError], ...] = (Throttled, Unreachable),
+    ) -> None:
+        self._context = context
+        self._run = run
+        self._target = target
+        self._definition = definition
+        self._patience = patience
+        self._waits_out = waits_out
+        self._sender: Sender | None = None
+        self._deadline = 0.0
+        self.has_given_up = False
+
+    async def open(self) -> Sender:
+        if self._sender and self._sender.is_stale:
+            await self.close()
+        if self._sender is None:
+            messaging = self._context.azure.messaging(self._target.namespace)
+            self._sender = await messaging.sender(self._target)
+        return self._sender
+
+    async def next_batch(self, copies: Sequence[Message]) -> int:
+        """How many of these, from the first on, can go together. At least one."""
+        for backoff in self._attempts():
+            try:
+                sender = await self.open()
+                break
+            except self._waits_out as error:
+                await self._back_off(error, backoff)
+        first, definition = copies[0], self._definition
+        is_partitioned = definition is not None and definition.partitioned
+        size = len(first.section(Section.ANNOTATIONS) + first.section(Section.FIELDS))
+        for count, copy in enumerate(copies[:_MAX_BATCH_COUNT]):
+            size += len(copy.raw) + _SECTION_OVERHEAD
+            elsewhere = is_partitioned and self._partition(copy) != self._partition(first)
+            if size > sender.max_batch_bytes or elsewhere:
+                return max(1, count)
+        return min(len(copies), _MAX_BATCH_COUNT)
+
+    def _partition(self, copy: Message) -> object:
+        key = (copy.session_id, copy.partition_key)
+        by_id = key == (None, None) and self._definition and self._definition.duplicate_window
+        return copy.message_id if by_id else key
+
+    async def send(self, batch: Sequence[Message], on_doubt: Callable[[], None]) -> None:
+        """All or none. `on_doubt` is called after each attempt that may have stored them."""
+        budget = await self._context.budget(self._target.namespace)
+        for backoff in self._attempts():
+            try:
+                sender = await self.open()
+                if len(batch[0].raw) > sender.max_message_bytes:
+                    raise Rejected(too_large(batch[0], self._target, sender.max_message_bytes))
+                await budget.take(len(batch))
+                try:
+                    await sender.send(batch)
+                    return
+                except ServiceError as error:
+                    await self.close()  # most errors detach the link
+                    if isinstance(error, Unreachable):
+                        on_doubt()
+                    raise
+            except self._waits_out as error:
+                await self._back_off(error, backoff)
+
+    def _attempts(self) -> Iterator[float]:
+        self._deadline, backoff = time.monotonic() + self._patience, 0.25
+        while True:
+            yield backoff
+            backoff = min(backoff * 2, _LONGEST_BACKOFF)
+
+    async def _back_off(self, error: ServiceError, backoff: float) -> None:
+        wait = max(backoff, error.retry_after) if isinstance(error, Throttled) else backoff
+        if self._run.stop_reason or time.monotonic() + wait > self._deadline:
+            self.has_given_up = True
+            raise error
+        self._run.progress(f"Trying again in {wait:g}s. {error}")
+        await self._run.sleep(wait)
+
+    async def close(self) -> None:
+        sender, self._sender = self._sender, None
+        if sender:
+            await sender.close()
+
+
+def too_large(message: Message, target: Address, limit: int) -> str:
+    return f"it is {len(message.raw):,} bytes, and {target} takes at most {limit:,}"

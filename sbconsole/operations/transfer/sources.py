@@ -1,0 +1,275 @@
+"""Where a job's messages come from. Each source hands out exactly those in the job's ledger."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import aclosing, suppress
+from itertools import groupby, islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sbconsole.amqp.message import Message, State
+from sbconsole.model.address import Place
+from sbconsole.model.errors import Conflict, NotFound, ServiceError, StoreUnusable
+from sbconsole.model.numbers import Numbers
+from sbconsole.model.selection import Selection
+from sbconsole.operations.archives import numbered_messages
+from sbconsole.operations.context import Context
+from sbconsole.operations.peek import select
+from sbconsole.operations.transfer.locks import Hold
+from sbconsole.operations.transfer.orders import Terms
+from sbconsole.operations.transfer.pump import Fate, Parcel
+from sbconsole.store.ledger import Ledger, Stage
+
+if TYPE_CHECKING:
+    from sbconsole.azure.messaging import Delivery
+
+LONGEST_LOCK = 300.0
+
+_RECEIVE_WAIT = 3.0
+_LOCK_MARGIN = 2.0
+_LEAST_ROOM = 200
+_OUT_OF_ORDER = 2_000  # dead letters and partitions may not come in the order that a peek shows
+_NO_LIMIT = 2**63
+
+
+class LedgerSource:
+    """Removing what was delivered, and writing that down, is the same for all."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.removed = 0
+
+    async def take(self, count: int) -> list[Parcel] | None:
+        raise NotImplementedError
+
+    async def settle(self, parcels: Sequence[Parcel]) -> None:
+        delivered = [parcel for parcel in parcels if parcel.fate is Fate.DELIVERED]
+        failures = await self._remove(delivered) if delivered else {}
+        removed = [parcel.number for parcel in delivered if parcel not in failures]
+        self.removed += len(removed)
+        self._ledger.mark(removed, Stage.REMOVED)
+        if failures:
+            raise next(iter(failures.values()))
+
+    async def _remove(self, parcels: Sequence[Parcel]) -> dict[Parcel, ServiceError]:
+        return {}
+
+    async def close(self) -> None:
+        pass
+
+
+class FileSource(LedgerSource):
+    def __init__(self, ledger: Ledger, path: Path) -> None:
+        super().__init__(ledger)
+        wanted = ledger.unfinished()
+        self._parcels = (Parcel(n, m) for n, m in numbered_messages(path) if n in wanted)
+
+    async def take(self, count: int) -> list[Parcel] | None:
+        return list(islice(self._parcels, count)) or None
+
+
+class ScheduledSource(LedgerSource):
+    """A scheduled message cannot be locked: it is peeked, and later cancelled."""
+
+    def __init__(self, context: Context, ledger: Ledger, place: Place) -> None:
+        super().__init__(ledger)
+        self._messaging, self._place = context.azure.messaging(place.address.namespace), place
+        selection = Selection(numbers=ledger.unfinished(State.SCHEDULED))
+        self._pages = select(context, place, selection, read_ahead=False)
+        self._peeked: list[Message] = []
+
+    async def take(self, count: int) -> list[Parcel] | None:
+        while not self._peeked:
+            if (page := await anext(self._pages, None)) is None:
+                return None
+            self._peeked = page
+        taken, self._peeked = self._peeked[:count], self._peeked[count:]
+        return [Parcel(message.sequence_number, message) for message in taken]
+
+    async def _remove(self, parcels: Sequence[Parcel]) -> dict[Parcel, ServiceError]:
+        numbers = [parcel.number for parcel in parcels]
+        try:
+            await self._messaging.cancel_scheduled(self._place.address, numbers)
+        except NotFound:  # one of them fell due meanwhile, so it is now in both places
+            if len(parcels) == 1:
+                self._ledger.doubt(numbers)
+            for parcel in parcels if len(parcels) > 1 else ():
+                await self._remove([parcel])
+        return {}
+
+    async def close(self) -> None:
+        await self._pages.aclose()
+
+
+class LockedSource(LedgerSource):
+    """There is no receiving by number. What lies in the way is locked too, until the end."""
+
+    def __init__(self, context: Context, ledger: Ledger, place: Place, terms: Terms) -> None:
+        super().__init__(ledger)
+        self._context, self._place = context, place
+        definition = terms.source_definition
+        self._lock_duration = (definition and definition.lock_duration) or None
+        self._locks_until = 0.0
+        self._holds: list[Hold] = []
+        self._all_released = True
+        self._handed_out: set[int] = set()
+        self._deferred = deque(ledger.unfinished(State.DEFERRED))
+        self._active = ledger.unfinished(State.ACTIVE)
+        self._wanted, self._in_the_way = len(self._active), terms.skipped
+        # Past this many unselected messages, the rest of the selection is not coming.
+        self._tolerance = terms.skipped + ledger.counts()[Stage.LEFT]
+        if place.is_dead_letters or (definition and definition.partitioned):
+            self._tolerance += _OUT_OF_ORDER
+
+    async def take(self, count: int) -> list[Parcel] | None:
+        if self._wanted <= 0 and not self._deferred:
+            return None
+        hold = await self._hold_with_room()
+        asked = min(count, self._wanted + self._in_the_way) if self._wanted > 0 else 0
+        deliveries = await self._receive(hold, asked) if asked else []
+        parcels = self._selected(hold, deliveries)
+        self._wanted -= len(parcels)
+        self._in_the_way = max(0, self._in_the_way - len(deliveries) + len(parcels))
+        self._tolerance -= len(deliveries) - len(parcels)
+        if not deliveries or self._tolerance < 0:
+            self._wanted = 0  # the rest are gone, or locked by someone else
+        before = max((p.number for p in parcels), default=0) if self._wanted > 0 else _NO_LIMIT
+        parcels += await self._fetch_deferred(hold, count, before)
+        return sorted(parcels, key=lambda parcel: parcel.number)
+
+    async def _receive(self, hold: Hold, count: int) -> list[Delivery]:
+        budget = await self._context.budget(self._place.address.namespace)
+        count = min(budget.portion(count), hold.room)
+        await budget.take(count)
+        deliveries = await hold.receive(count, min(_RECEIVE_WAIT, (self._lock_duration or 60) / 4))
+        if not deliveries:  # a throttled namespace sends nothing, but a peek says why
+            await self._context.azure.messaging(self._place.address.namespace).peek(
+                self._place, 1, 1
+            )
+        return deliveries
+
+    def _selected(self, hold: Hold, deliveries: Sequence[Delivery]) -> list[Parcel]:
+        parcels = []
+        for delivery in deliveries:
+            if delivery.number in self._active and delivery.number not in self._handed_out:
+                self._handed_out.add(delivery.number)
+                parcels.append(Parcel(delivery.number, delivery.message, (hold, delivery)))
+            delivery.message = Message()  # a held lock must not keep its body in memory
+        return parcels
+
+    async def _fetch_deferred(self, hold: Hold, count: int, before: int) -> list[Parcel]:
+        parcels: list[Parcel] = []
+        while self._deferred and len(parcels) < count and self._deferred[0] < before:
+            with suppress(NotFound):
+                delivery = await hold.receive_deferred(self._deferred.popleft())
+                parcels.append(Parcel(delivery.number, delivery.message, (hold, delivery)))
+        return parcels
+
+    async def _hold_with_room(self) -> Hold:
+        if not self._holds or self._holds[-1].room < _LEAST_ROOM:
+            await self._add_hold(None)
+        return self._holds[-1]
+
+    async def _add_hold(self, session_id: str | None) -> Hold:
+        messaging = self._context.azure.messaging(self._place.address.namespace)
+        self._before_locking()
+        receiver = await messaging.receiver(self._place, session_id)
+        # Without the right to read the entity, renew as if its locks were short.
+        self._holds.append(Hold(receiver, self._lock_duration or 15, self._before_locking))
+        return self._holds[-1]
+
+    def _before_locking(self) -> None:
+        """So that whoever resumes after a crash knows how long to wait."""
+        expiry = time.time() + (self._lock_duration or LONGEST_LOCK)
+        if expiry + _LOCK_MARGIN / 2 > self._locks_until:
+            self._ledger.expect_locks_until(expiry + _LOCK_MARGIN)
+            self._locks_until = expiry + _LOCK_MARGIN
+
+    async def _remove(self, parcels: Sequence[Parcel]) -> dict[Parcel, ServiceError]:
+        failures: dict[Parcel, ServiceError] = {}
+        for hold, group in groupby(parcels, key=lambda parcel: parcel.handle[0]):
+            by_delivery = {parcel.handle[1]: parcel for parcel in group}
+            refusals = await hold.complete(list(by_delivery))
+            failures |= {by_delivery[delivery]: error for delivery, error in refusals.items()}
+        # Only a parcel still in hand could come a second time, its lock having been lost.
+        self._handed_out.difference_update(parcel.number for parcel in parcels)
+        return failures
+
+    async def _release(self, holds: Sequence[Hold]) -> None:
+        self._holds = [hold for hold in self._holds if hold not in holds]
+        self._all_released &= all(await asyncio.gather(*(hold.release() for hold in holds)))
+
+    async def close(self) -> None:
+        await self._release(self._holds)
+        if self._all_released and self._locks_until:
+            with suppress(StoreUnusable):
+                self._ledger.expect_locks_until(0)
+
+
+class SessionSource(LockedSource):
+    """One session after another, each under its own lock."""
+
+    def __init__(self, context: Context, ledger: Ledger, place: Place, terms: Terms) -> None:
+        super().__init__(context, ledger, place, terms)
+        self._sessions = deque(ledger.unfinished_by_session().items())
+        self._deferred_lines = ledger.lines(self._deferred)
+        self._current: Hold | None = None
+        self._in_hand: dict[Hold, int] = {}
+        self._wanted = 0
+        self._deferred.clear()
+
+    async def take(self, count: int) -> list[Parcel] | None:
+        while self._current is None:
+            if not self._sessions:
+                return None
+            await self._enter(*self._sessions.popleft())
+        hold = self._current
+        parcels = await self._fetch_deferred(hold, count, _NO_LIMIT)
+        if not parcels and self._wanted > 0:
+            deliveries = await self._receive(hold, min(count, self._wanted)) if hold.room else []
+            parcels = self._selected(hold, deliveries)
+            self._wanted = self._wanted - len(parcels) if deliveries else 0
+        self._in_hand[hold] = self._in_hand.get(hold, 0) + len(parcels)
+        if self._wanted <= 0 and not self._deferred:
+            self._current = None
+        return parcels
+
+    async def _enter(self, session_id: str, count: int) -> None:
+        with suppress(Conflict):  # a consumer has it, so its messages will be listed as left
+            self._current = await self._add_hold(session_id)
+            lines = self._deferred_lines.values()
+            self._deferred = deque(line.number for line in lines if line.session == session_id)
+            self._wanted = count - len(self._deferred)
+
+    async def settle(self, parcels: Sequence[Parcel]) -> None:
+        await super().settle(parcels)
+        for parcel in parcels:
+            self._in_hand[parcel.handle[0]] -= 1
+        done = [h for h in self._holds if h is not self._current and not self._in_hand.get(h)]
+        await self._release(done)
+
+
+async def still_there(context: Context, place: Place, numbers: Numbers) -> Numbers:
+    found = Numbers()
+    if numbers:
+        async with aclosing(select(context, place, Selection(numbers=numbers))) as pages:
+            async for page in pages:
+                for message in page:
+                    found.extend(message.sequence_number, message.sequence_number)
+    return found
+
+
+def sources_for(context: Context, ledger: Ledger, terms: Terms) -> Iterator[LedgerSource]:
+    """Each is made only when its turn comes, from what is unfinished then."""
+    place = terms.order.place
+    if place is None:
+        yield FileSource(ledger, Path(str(terms.order.source)))
+        return
+    if ledger.unfinished(State.ACTIVE, State.DEFERRED):
+        yield (SessionSource if terms.by_session else LockedSource)(context, ledger, place, terms)
+    if ledger.unfinished(State.SCHEDULED):
+        yield ScheduledSource(context, ledger, place)

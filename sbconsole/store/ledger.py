@@ -1,0 +1,209 @@
+"""The journal's account of each message in a transfer, and its copy of their bytes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from enum import IntEnum
+from itertools import islice
+from typing import Any, NamedTuple
+
+import msgspec
+
+from sbconsole.amqp.message import Message, State
+from sbconsole.model.numbers import Numbers
+from sbconsole.store.journal import Journal
+
+_IN = "IN (SELECT value FROM json_each(?))"
+
+
+class Stage(IntEnum):
+    LEFT = 0
+    WAITING = 1
+    JOURNALLED = 2  # its copy may or may not have been stored
+    SENT = 3
+    REMOVED = 4
+
+
+_UNFINISHED = f"stage BETWEEN {Stage.WAITING:d} AND {Stage.SENT:d}"
+
+
+class Line(NamedTuple):
+    """One selected message."""
+
+    number: int
+    stage: int = Stage.WAITING
+    state: int = State.ACTIVE
+    session: str | None = None
+    kept_id: int | None = None  # a hash of the id and the target, if that detects duplicates
+    renamed: bool = False
+    reason: str | None = None
+    sent_at: float | None = None  # when sending was first tried
+
+
+_LINE = ", ".join(Line._fields)
+
+
+class Left(NamedTuple):
+    sequence_number: int
+    reason: str
+
+
+class Ledger:
+    """One job of a run: one source, and the messages that its plan selected."""
+
+    def __init__(self, journal: Journal, job: int) -> None:
+        self._database = journal.database
+        self._job = job
+
+    @classmethod
+    def create(
+        cls, journal: Journal, run: str, name: str, terms: bytes, lines: Iterable[Line]
+    ) -> Ledger:
+        with journal.database.transaction() as connection:
+            insert = "INSERT INTO jobs (run, name, terms) VALUES (?, ?, ?)"
+            job = connection.execute(insert, (run, name, terms)).lastrowid or 0
+            marks = ", ".join("?" * len(Line._fields))
+            insert = f"INSERT INTO messages (job, {_LINE}) VALUES ({job}, {marks})"
+            connection.executemany(insert, lines)
+        return cls(journal, job)
+
+    @classmethod
+    def all_of(cls, journal: Journal, run: str) -> dict[str, Ledger]:
+        rows = journal.database.rows("SELECT name, id FROM jobs WHERE run = ? ORDER BY id", run)
+        return {name: cls(journal, job) for name, job in rows}
+
+    @property
+    def terms(self) -> bytes:
+        return bytes(self._database.rows("SELECT terms FROM jobs WHERE id = ?", self._job)[0][0])
+
+    @property
+    def locks_until(self) -> float:
+        """No lock that this job took can outlast this time."""
+        query = "SELECT locks_until FROM jobs WHERE id = ?"
+        return float(self._database.rows(query, self._job)[0][0])
+
+    def expect_locks_until(self, moment: float) -> None:
+        self._database.write("UPDATE jobs SET locks_until = ? WHERE id = ?", moment, self._job)
+
+    def _select(self, columns: str, condition: str, *parameters: object) -> list[Any]:
+        query = f"SELECT {columns} FROM messages WHERE job = {self._job} AND {condition}"
+        return self._database.rows(query, *parameters)
+
+    def lines(self, numbers: Collection[int]) -> dict[int, Line]:
+        """Those of them that are selected and not finished."""
+        rows = self._select(_LINE, f"number {_IN} AND {_UNFINISHED}", _array(numbers))
+        return {row[0]: Line(*row) for row in rows}
+
+    def in_chunks(self, numbers: Iterable[int]) -> Iterator[dict[int, Line]]:
+        remaining = iter(numbers)
+        while chunk := list(islice(remaining, 2_000)):
+            yield self.lines(chunk)
+
+    def unfinished(self, *states: State) -> Numbers:
+        """In these states, or in any."""
+        numbers, after = Numbers(), -1
+        condition = f"number > ? AND {_UNFINISHED} AND state {_IN} ORDER BY number LIMIT 5000"
+        while rows := self._select("number", condition, after, _array(states or State)):
+            for (after,) in rows:
+                numbers.extend(after, after)
+        return numbers
+
+    def unfinished_by_session(self) -> dict[str, int]:
+        """How many each session has, not counting scheduled ones."""
+        condition = (
+            f"{_UNFINISHED} AND state != {State.SCHEDULED:d} GROUP BY 1 ORDER BY min(number)"
+        )
+        return dict(self._select("session, count(*)", condition))
+
+    def first_unsent(self, session: str, besides: Collection[int]) -> int | None:
+        """The earliest message of a session that has not reached the target."""
+        rows = self._database.rows(
+            "SELECT number FROM messages INDEXED BY unsent_by_session"
+            f" WHERE job = ? AND session = ? AND stage < 3 AND state != {State.SCHEDULED:d}"
+            f" AND (state = {State.ACTIVE:d} OR stage > 0) AND NOT number {_IN}"
+            " ORDER BY number LIMIT 1",
+            self._job,
+            session,
+            _array(besides),
+        )
+        return rows[0][0] if rows else None
+
+    def admit(self, numbers: Collection[int], bodies: Sequence[Message]) -> None:
+        """Durably, before their copies are sent."""
+        with self._database.transaction() as connection:
+            connection.execute(
+                f"UPDATE messages SET stage = {Stage.JOURNALLED:d}, sent_at = coalesce(sent_at, ?)"
+                f" WHERE job = ? AND number {_IN}",
+                (time.time(), self._job, _array(numbers)),
+            )
+            if bodies:
+                batch = msgspec.msgpack.encode([message.raw for message in bodies])
+                connection.execute("INSERT INTO bodies VALUES (?, ?)", (self._job, batch))
+
+    def mark(self, numbers: Collection[int], stage: Stage) -> None:
+        self._update(f"stage = {stage:d}", numbers)
+
+    def doubt(self, numbers: Collection[int]) -> None:
+        self._update("doubtful = 1", numbers)
+
+    def _update(self, assignment: str, numbers: Collection[int]) -> None:
+        if numbers:
+            statement = f"UPDATE messages SET {assignment} WHERE job = ? AND number {_IN}"
+            self._database.write(statement, self._job, _array(numbers))
+
+    def leave(self, reasons: Mapping[int, str]) -> None:
+        if reasons:
+            with self._database.transaction() as connection:
+                connection.executemany(
+                    f"UPDATE messages SET stage = {Stage.LEFT:d}, reason = ?"
+                    f" WHERE job = {self._job} AND number = ?",
+                    [(reason, number) for number, reason in reasons.items()],
+                )
+
+    def counts(self) -> dict[Stage, int]:
+        found = dict(self._select("stage, count(*)", "1 GROUP BY stage"))
+        return {stage: found.get(stage, 0) for stage in Stage}
+
+    def not_moved(self, why_unfinished: Mapping[Stage, str]) -> list[Left]:
+        rows = self._select("number, stage, reason", f"stage < {Stage.REMOVED:d} ORDER BY number")
+        return [Left(number, reason or why_unfinished[stage]) for number, stage, reason in rows]
+
+    def doubtful(self) -> list[int]:
+        return [number for (number,) in self._select("number", "doubtful ORDER BY number")]
+
+    def bodies(self) -> Iterator[Message]:
+        """The originals as they were received, unless they have been pruned."""
+        query = "SELECT rowid, batch FROM bodies WHERE job = ? AND rowid > ? ORDER BY rowid LIMIT 1"
+        after = 0
+        while rows := self._database.rows(query, self._job, after):
+            after, batch = rows[0]
+            yield from map(Message, msgspec.msgpack.decode(batch))
+
+
+def ids_kept_since(journal: Journal, moment: float) -> set[int]:
+    """The `kept_id` of everything that any run has sent since then."""
+    query = "SELECT kept_id FROM messages WHERE kept_id IS NOT NULL AND sent_at > ?"
+    return {kept_id for (kept_id,) in journal.database.rows(query, moment)}
+
+
+_PRUNABLE = (
+    "FROM bodies WHERE job IN"
+    " (SELECT jobs.id FROM jobs JOIN runs ON runs.id = jobs.run WHERE closed AND ended_at <= ?)"
+)
+
+
+def prunable_bytes(journal: Journal, ended_before: datetime) -> int:
+    query = f"SELECT coalesce(sum(length(batch)), 0) {_PRUNABLE}"
+    return int(journal.database.rows(query, ended_before.isoformat())[0][0])
+
+
+def prune_bodies(journal: Journal, ended_before: datetime) -> None:
+    """Never those of a run that could still be resumed."""
+    if journal.database.write(f"DELETE {_PRUNABLE}", ended_before.isoformat()):
+        journal.database.compact()
+
+
+def _array(numbers: Iterable[int]) -> str:
+    return msgspec.json.encode(list(numbers)).decode()
