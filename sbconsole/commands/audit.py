@@ -10,17 +10,17 @@ from sbconsole.amqp.message import Message
 from sbconsole.commands.peek import for_display
 from sbconsole.model.address import Place, SubQueue
 from sbconsole.model.audit.keys import Key
-from sbconsole.model.audit.verdicts import Fault, Sighting, Verdict
+from sbconsole.model.audit.verdicts import SIDE_BY_SIDE, Fault, Sighting, Verdict
 from sbconsole.model.bodies import MASK
 from sbconsole.model.errors import BadInput, Exit, NotFound, did_you_mean
 from sbconsole.model.reports import Block, Column, Comparison, Lines, Report, Table, Tone, Toned
 from sbconsole.model.text import command_line, count_of
 from sbconsole.model.topology import Topology
 from sbconsole.operations.audit import Audit, Auditor
+from sbconsole.operations.board import Reads
 from sbconsole.operations.context import Context
 from sbconsole.operations.peek import locate_place
 
-_SIDE_BY_SIDE = 4
 _COPY = re.compile(r"(?P<address>[^:]+)(:(?P<sub_queue>dlq|transfer-dlq))?:(?P<number>\d{1,18})")
 
 
@@ -33,8 +33,9 @@ async def dedup_audit(
     in_flight: float,
     limit: int,
 ) -> Report:
-    group = _group(context, targets)
-    usual_key = context.settings.groups[group.name].key if group else "message-id"
+    group = await _group(context, targets)
+    configured = context.settings.groups.get(group.name) if group else None
+    usual_key = configured.key if configured else "message-id"
     auditor = Auditor(context, Key.parse(usual_key if key is None else key), group, dlq=dlq)
     audit = await auditor.run(group.members if group else targets, in_flight, limit)
     namespaces = context.settings.namespaces
@@ -67,17 +68,22 @@ async def dedup_audit(
     return Report(data, blocks, records="findings", notes=notes, exit=code)
 
 
-def _group(context: Context, targets: Sequence[str]) -> Topology | None:
-    groups = context.settings.groups
+async def _group(context: Context, targets: Sequence[str]) -> Topology | None:
+    """One of the config's, or else one that is recognised in the entities."""
     names = [name for target in targets if "/" not in (name := target.strip().lower())]
     if not names:
         return None
-    if names[0] not in groups:
-        hint = did_you_mean(names[0], groups) or " Name a group, or entities as NAMESPACE/QUEUE."
-        raise BadInput(f"There is no group {names[0]}.{hint}")
+    name = names[0]
     if len(targets) > 1:
-        raise BadInput("Give one group, or any number of addresses.")
-    return groups[names[0]].topology(names[0])
+        raise BadInput(f"{name} is not an entity. Give one group, or any number of addresses.")
+    if configured := context.settings.groups.get(name):
+        return configured.topology(name)
+    board = await context.monitor.read(Reads.DEPTHS | Reads.RESOURCES | Reads.RULES)
+    groups = {group.name: group for group in board.groups}
+    if name not in groups:
+        hint = did_you_mean(name, groups) or " Name a group, or entities as NAMESPACE/QUEUE."
+        raise BadInput(f"There is no group {name}.{hint}")
+    return groups[name]
 
 
 def _blind_spots(audit: Audit, *, dlq: bool) -> Iterator[str]:
@@ -117,16 +123,9 @@ def _reference(copy: Sighting) -> str:
     return f"{address}{f':{sub_queue}' * copy.place.is_dead_letters}:{copy.sequence_number}"
 
 
-def _telling_copies(verdict: Verdict) -> list[Sighting]:
-    """As many as fit side by side: first one of each body, so that a conflict shows."""
-    one_of_each = {copy.body: copy for copy in reversed(verdict.copies)}.values()
-    chosen = list(dict.fromkeys([*one_of_each, *verdict.copies]))[:_SIDE_BY_SIDE]
-    return [copy for copy in verdict.copies if copy in chosen]
-
-
 def _where(verdict: Verdict) -> str:
     """Short: the path is given once where the copies share it."""
-    copies = _telling_copies(verdict)
+    copies = verdict.telling_copies
     paths = {
         address.path for address in (*(c.place.address for c in copies), *verdict.missing_from)
     }
@@ -144,7 +143,7 @@ def _search_text(verdict: Verdict) -> str:
 def _actions(verdict: Verdict) -> dict[str, str]:
     first = verdict.copies[0]
     return {
-        "open": command_line("compare", *map(_reference, _telling_copies(verdict))),
+        "open": command_line("compare", *map(_reference, verdict.telling_copies)),
         "peek": command_line("peek", *first.place.arguments, "--from", first.sequence_number),
     }
 
@@ -163,8 +162,8 @@ _COLUMNS: list[Column[Verdict]] = [
 
 
 async def compare(context: Context, *, copies: Sequence[str]) -> Comparison:
-    if len(copies) > _SIDE_BY_SIDE:
-        raise BadInput(f"Compare at most {_SIDE_BY_SIDE} messages at once.")
+    if len(copies) > SIDE_BY_SIDE:
+        raise BadInput(f"Compare at most {SIDE_BY_SIDE} messages at once.")
     wanted = [_parsed_copy(text) for text in copies]
     return Comparison(await asyncio.gather(*(_fetch(context, *each) for each in wanted)))
 

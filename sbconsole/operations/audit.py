@@ -25,13 +25,12 @@ from sbconsole.operations.peek import scan, shortfall
 
 _CONCURRENT_SCANS = 4
 _KEYS_BETWEEN_PAUSES = 2_000  # judging shares its loop with the console's polling
+_MOST_LISTED_COPIES = 50_000  # or a key as coarse as the subject could list every message
 _THROTTLE_PATIENCE = 60.0
 
 
 @dataclass
 class Audit:
-    """Made by `run`."""
-
     key: Key
     sources: list[Source] = field(default_factory=list)
     verdicts: list[Verdict] = field(default_factory=list)
@@ -185,12 +184,14 @@ class Auditor:
         return Promise(min((round(1000 * s) for s in lifetimes), default=None), waiting_since)
 
     async def _collect(self, judge: Judge, limit: int) -> None:
-        audit = self._audit
+        audit, room = self._audit, _MOST_LISTED_COPIES
         for step, verdict in enumerate(judge.verdicts()):
             if verdict:
                 audit.counts[verdict.fault] += 1
                 if audit.counts[verdict.fault] <= limit:
-                    audit.verdicts.append(verdict)
+                    copies = verdict.copies if room > 0 else verdict.telling_copies
+                    audit.verdicts.append(verdict._replace(copies=copies))
+                    room -= len(copies)
             if step % _KEYS_BETWEEN_PAUSES == 0:
                 await asyncio.sleep(0)
         gravity = {fault: rank for rank, fault in enumerate(Fault)}

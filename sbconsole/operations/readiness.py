@@ -25,6 +25,7 @@ from sbconsole.operations.board import LINKS, Board, Reads
 from sbconsole.operations.cadence import CREDITS_PER_REQUEST
 from sbconsole.operations.context import Context
 from sbconsole.operations.links import links
+from sbconsole.operations.monitor import Monitor
 from sbconsole.operations.pace import despite_throttling
 
 if TYPE_CHECKING:
@@ -90,13 +91,28 @@ async def _read_board(context: Context, name: str | None) -> tuple[Board, Scope 
     monitor = context.monitor
     board, read = monitor.recall(), set[str]()
     if _scope(board, name) is None:
-        board = await monitor.read(Reads.RESOURCES)  # it may be an alias
+        board = await _seek_alias(monitor, name)
     while True:
         scope = _scope(board, name)  # failing that, a group that has yet to be recognised
         if not (unread := (scope.to_read if scope else set(board.readings)) - read):
             return board, scope
         read |= unread
         board = await monitor.read(LINKS, sorted(unread))
+
+
+async def _seek_alias(monitor: Monitor, name: str | None) -> Board:
+    """The first side to answer is enough, so a region that is down costs no wait here."""
+    async with asyncio.TaskGroup() as group:
+        reads = [
+            group.create_task(monitor.read(Reads.RESOURCES, [namespace]))
+            for namespace in monitor.board.readings
+        ]
+        for read in asyncio.as_completed(reads):
+            if any(pair.name == name for pair in (await read).pairs):
+                break
+        for task in reads:
+            task.cancel()
+    return monitor.board
 
 
 def _scope(board: Board, name: str | None) -> Scope | None:

@@ -139,6 +139,11 @@ def test_a_stopped_task_is_caught_though_the_other_side_is_empty(sandbox, cli, t
     assert [(kind, key) for kind, key, _ in found(report)] == [("missing", "still waiting")]
 
 
+def test_a_group_that_the_config_lacks_is_recognised(sandbox, cli, topics):
+    sandbox.send(EAST, "never copied", age=60)
+    assert cli.json("dedup-audit orders", expect=5)["counts"]["missing"] == 1
+
+
 def test_a_forwarding_subscription_is_named_as_not_seen(sandbox, cli, queues):
     sandbox.topic("east/events")
     sandbox.subscription("east/events/subscriptions/relay", forward_to="orders")
@@ -151,6 +156,13 @@ def test_findings_past_the_limit_are_still_counted(sandbox, cli, queues):
     ran = cli(f"dedup-audit {EAST} --limit 2 -o json", expect=5)
     assert (len(ran.json["findings"]), ran.json["counts"]["duplicate"]) == (2, 5)
     assert "3 more findings" in ran.err
+
+
+def test_a_crowd_of_copies_is_counted_but_abridged(sandbox, cli, queues, monkeypatch):
+    monkeypatch.setattr("sbconsole.operations.audit._MOST_LISTED_COPIES", 5)
+    sandbox.seed(EAST, [2] * 6)
+    findings = cli.json(f"dedup-audit {EAST}", expect=5)["findings"]
+    assert sorted((f["count"], len(f["copies"])) for f in findings) == [(6, 4), (6, 6)]
 
 
 def test_a_masked_key_and_its_copies_stay_hidden(sandbox, cli, queues):

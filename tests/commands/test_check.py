@@ -1,7 +1,11 @@
 import pytest
 
 from sbconsole.cli.shell import ShellOperator
+from sbconsole.commands.plugin_api import Plugin
+from sbconsole.commands.plugin_calls import Loaded
+from sbconsole.commands.plugins import installed
 from sbconsole.config.loading import load
+from sbconsole.model.findings import Finding, Severity
 from sbconsole.operations import readiness
 from sbconsole.operations.context import open_context
 from sbconsole.sandbox.identity import OPERATOR, RECEIVER, SENDER
@@ -153,6 +157,16 @@ def test_a_silenced_finding_is_listed_with_its_reason_and_does_not_fail(sandbox,
     report = cli.json("check orders")
     assert report["findings"] == []
     assert [each["reason"] for each in report["silenced"]] == ["Fenced for the migration"]
+
+
+def test_a_plugins_finding_fails_the_check_until_it_is_silenced(cli, monkeypatch):
+    def no_owner(fleet, _):
+        return [Finding("no-owner", Severity.WARNING, n.name, "", "") for n in fleet.namespaces]
+
+    monkeypatch.setitem(installed().plugins, "x", Loaded("x", "test", Plugin(checks=[no_owner])))
+    assert found(cli.json("check east", expect=5)) == [("no-owner", "warning", "east")]
+    silence(cli, "plugin:no-owner")
+    cli("check east", expect=0)
 
 
 @pytest.mark.parametrize(

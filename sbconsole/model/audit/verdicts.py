@@ -14,6 +14,8 @@ from sbconsole.model.audit.census import Census, Source
 from sbconsole.model.audit.ledger import Copy, Entry
 from sbconsole.model.topology import Flow, Pattern, Topology
 
+SIDE_BY_SIDE = 4
+
 
 class Fault(StrEnum):
     """Gravest first."""
@@ -44,6 +46,13 @@ class Verdict(NamedTuple):
     copies: Sequence[Sighting]
     total: int
     missing_from: Sequence[Address] = ()
+
+    @property
+    def telling_copies(self) -> list[Sighting]:
+        """As many as fit side by side: first one of each body, so that a conflict shows."""
+        one_of_each = {copy.body: copy for copy in reversed(self.copies)}.values()
+        chosen = list(dict.fromkeys([*one_of_each, *self.copies]))[:SIDE_BY_SIDE]
+        return [copy for copy in self.copies if copy in chosen]
 
 
 @dataclass(frozen=True)
