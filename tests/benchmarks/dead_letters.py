@@ -1,0 +1,90 @@
+"""`replay` and `triage` against stand-ins on the public SDK, and `replay`'s memory.
+
+python -m tests.benchmarks.dead_letters
+"""
+
+import json
+import sys
+from contextlib import contextmanager
+from statistics import median
+
+from tests.benchmarks.harness import (
+    RTT_MS,
+    kilobyte_messages,
+    run_sbconsole,
+    run_stand_in,
+    sandbox_for_benchmark,
+)
+
+MESSAGES, MANY, FEW = 20_000, 200_000, 200
+QUEUE, DEAD = "east/q", "east/q/$DeadLetterQueue"
+REPLAY_RATIO, TRIAGE_RATIO, MOST_MEGABYTES, MOST_GROWTH = 3, 2, 200, 1.25
+
+
+@contextmanager
+def dead_letters(count):
+    with sandbox_for_benchmark() as sandbox:
+        sandbox.queue(QUEUE, max_size_mb=5120)
+        sandbox.seed_dead(QUEUE, kilobyte_messages(count), description="no answer in 30 s")
+        yield sandbox
+
+
+def replayed(count, design=None):
+    with dead_letters(count) as sandbox:
+        if design:
+            ran = run_stand_in(sandbox, design, DEAD, QUEUE, count)
+        else:
+            ran = run_sbconsole(sandbox, "replay", QUEUE, "--yes")
+        assert sandbox.counts(QUEUE).dead_letter == 0, ran.err
+        assert sandbox.ids(QUEUE) == [f"m{n}" for n in range(1, count + 1)]
+        return ran
+
+
+def triage_seconds():
+    ours, theirs = [], []
+    with dead_letters(MESSAGES) as sandbox:
+        for _ in range(3):
+            ours.append(run_sbconsole(sandbox, "triage", QUEUE, "-o", "json"))
+            theirs.append(run_stand_in(sandbox, "peek", DEAD, QUEUE, MESSAGES))
+    assert json.loads(ours[0].out)["groups"][0]["count"] == MESSAGES
+    assert json.loads(theirs[0].out) == {"Failed": MESSAGES}
+    return (median(ran.seconds for ran in runs) for runs in (ours, theirs))
+
+
+def main():
+    ours, batched, singly = (
+        replayed(MESSAGES),
+        replayed(MESSAGES, "batched"),
+        replayed(FEW, "singly"),
+    )
+    speed = batched.seconds / ours.seconds
+    print(
+        f"replay of {MESSAGES:,}: {ours.seconds:.1f} s ({MESSAGES / ours.seconds:,.0f}/s), "
+        f"{speed:.1f} times our batched stand-in's {batched.seconds:.1f} s (target: {REPLAY_RATIO})."
+        f"\nOur one-at-a-time stand-in: {FEW / singly.seconds:.0f}/s, over {FEW} messages.",
+        flush=True,
+    )
+    triage, loop = triage_seconds()
+    print(
+        f"triage: {triage:.1f} s, {loop / triage:.1f} times a serial peek loop's {loop:.1f} s "
+        f"(target: {TRIAGE_RATIO}; medians of three).",
+        flush=True,
+    )
+    large = replayed(MANY)
+    growth = large.megabytes / ours.megabytes
+    print(
+        f"replay's peak memory: {ours.megabytes:.0f} MB (target: under {MOST_MEGABYTES}); at "
+        f"{MANY:,}, {large.megabytes:.0f} MB, {growth - 1:+.0%} (target: within 25%).\n"
+        f"Method: whole commands as processes, against a Premium sandbox namespace over TLS with "
+        f"{RTT_MS} ms of round trip; 1 KiB bodies; journal on; order checked in the broker."
+    )
+    return (
+        speed >= REPLAY_RATIO
+        and loop / triage >= TRIAGE_RATIO
+        and ours.megabytes < MOST_MEGABYTES
+        and growth <= MOST_GROWTH
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

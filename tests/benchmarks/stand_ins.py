@@ -1,0 +1,65 @@
+"""Our own stand-ins for other tools' designs, written on the SDK's public API. None has a journal.
+
+They connect as sbconsole does, over TLS. Each stops at a count that it is told, so that none
+pays for finding the end.
+"""
+
+import asyncio
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+from azure.servicebus import TransportType
+from azure.servicebus.aio import ServiceBusClient
+
+
+async def batched(receiver, sender, count):
+    """Receive 100, send one batch, complete concurrently."""
+    while count:
+        messages = await receiver.receive_messages(min(100, count), max_wait_time=5)
+        await sender.send_messages(messages)
+        await asyncio.gather(*map(receiver.complete_message, messages))
+        count -= len(messages)
+
+
+async def singly(receiver, sender, count):
+    for _ in range(count):
+        [message] = await receiver.receive_messages(1, max_wait_time=5)
+        await sender.send_messages(message)
+        await receiver.complete_message(message)
+
+
+async def peek(receiver, _, count):
+    """A serial peek loop that counts by reason."""
+    reasons, start = Counter(), 1
+    while reasons.total() < count:
+        page = await receiver.peek_messages(250, sequence_number=start)
+        reasons.update(message.dead_letter_reason for message in page)
+        start = page[-1].sequence_number + 1
+    print(json.dumps(reasons))
+
+
+def connect(endpoints, address):
+    name, _, path = address.partition("/")
+    namespace = endpoints["namespaces"][name]
+    key = [part for part in namespace["connection_string"].split(";") if part.startswith("Shared")]
+    client = ServiceBusClient.from_connection_string(
+        ";".join([f"Endpoint=sb://{namespace['host']}/", *key]),
+        custom_endpoint_address=f"sb://{namespace['amqp_endpoint']}",
+        transport_type=TransportType.Amqp,
+        connection_verify=endpoints["ca_file"],
+    )
+    return client, path
+
+
+async def main(design, endpoints_file, source, target, count):
+    endpoints = json.loads(Path(endpoints_file).read_text())
+    (here, source), (there, target) = connect(endpoints, source), connect(endpoints, target)
+    async with here, there:
+        run = {"batched": batched, "singly": singly, "peek": peek}[design]
+        await run(here.get_queue_receiver(source), there.get_queue_sender(target), int(count))
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))
