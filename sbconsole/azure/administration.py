@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Iterable
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
@@ -25,7 +26,8 @@ from sbconsole.model.times import now
 T = TypeVar("T")
 
 _PAGE = 100
-_CONCURRENT_REQUESTS = 12
+_FEWEST_LANES, _MOST_LANES = 2, 12
+_WAITING_PER_LANE = 6
 
 # The SDK's name for each setting, and the kinds of entity that have it.
 _RECEIVING = (Kind.QUEUE, Kind.SUBSCRIPTION)
@@ -53,11 +55,32 @@ _SDK_NAMES: dict[str, tuple[str, tuple[Kind, ...]]] = {
 _DURATIONS = ("time_to_live", "auto_delete_after", "lock_duration", "duplicate_window")
 
 
+class _Lanes:
+    """Concurrent requests. Each lane costs a TLS handshake, so only a long queue opens another."""
+
+    def __init__(self) -> None:
+        self._open = _FEWEST_LANES
+        self._free = asyncio.Semaphore(_FEWEST_LANES)
+        self._wanted = 0
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        self._wanted += 1
+        if self._open < _MOST_LANES and self._wanted > self._open * _WAITING_PER_LANE:
+            self._open += 1
+            self._free.release()
+        try:
+            async with self._free:
+                yield
+        finally:
+            self._wanted -= 1
+
+
 class Administration:
     def __init__(self, access: Access) -> None:
         self._name = access.name
         self._timeout = access.timeout
-        self._turns = asyncio.Semaphore(_CONCURRENT_REQUESTS)
+        self._lanes = _Lanes()
         self.known_tier: str | None = None
         self.requests = 0
         """Reads so far. On Standard each costs ten of the namespace's credits."""
@@ -111,7 +134,7 @@ class Administration:
     async def _get(
         self, subject: str, path: str, **query: object
     ) -> list[tuple[str, str, dict[str, str | None]]]:
-        async with self._turns, asking(subject, self._timeout):
+        async with self._lanes.turn(), asking(subject, self._timeout):
             self.requests += 1
             answer = await seam.administration_get(self._client, quote(path, safe="/$"), query)
             response, document = answer.http_response, answer.context.get("deserialized_data")
@@ -133,6 +156,12 @@ class Administration:
         async with asking(address, self._timeout):
             await getattr(self._client, f"create_{kind}")(*_names(address), **options)
 
+    async def create_filtered(self, address: Address, rule: Rule, requires_session: bool) -> None:
+        """A subscription that has this rule from its first moment, and never a `$Default`."""
+        first = management.RuleProperties(rule.name, created_at_utc=None, **_sdk_rule(rule))
+        async with asking(address, self._timeout):
+            await seam.create_subscription(self._client, _names(address), first, requires_session)
+
     async def update(self, address: Address, kind: Kind, **settings: object) -> None:
         """Changes settings, named as in `Definition`. Every lock on the entity is lost."""
         async with asking(address, self._timeout):
@@ -147,7 +176,7 @@ class Administration:
             await getattr(self._client, f"delete_{kind}")(*_names(address))
 
     async def rules(self, subscription: Address) -> list[Rule]:
-        async with self._turns, asking(subscription, self._timeout):
+        async with self._lanes.turn(), asking(subscription, self._timeout):
             self.requests += 1
             return [_rule(rule) async for rule in self._client.list_rules(*_names(subscription))]
 

@@ -17,6 +17,7 @@ from uuid import UUID
 from azure.core.pipeline.transport import HttpRequest
 from azure.servicebus._pyamqp import constants, error, outcomes, performatives
 from azure.servicebus._pyamqp.message import Message as SdkMessage
+from azure.servicebus.management._generated import models as generated
 
 from sbconsole.azure.errors import asking, from_condition
 from sbconsole.model.errors import Denied, NotFound, ServiceError, Unreachable
@@ -31,6 +32,20 @@ async def administration_get(client: Any, path: str, query: Mapping[str, object]
     version = getattr(client._api_version, "value", client._api_version)
     request.format_parameters({k: str(v) for k, v in {**query, "api-version": version}.items()})
     return await client._pipeline.run(request, stream=False)
+
+
+async def create_subscription(
+    client: Any, names: Sequence[str], first_rule: Any, requires_session: bool
+) -> None:
+    """With its first rule in the same request, as other languages' SDKs can and this one cannot."""
+    description = generated.SubscriptionDescription(
+        requires_session=requires_session, default_rule_description=first_rule._to_internal_entity()
+    )
+    content = generated.CreateSubscriptionBodyContent(subscription_description=description)
+    entry: Any = generated.CreateSubscriptionBody(content=content).serialize(is_xml=True)
+    rule = entry.find(".//{*}RuleDescription")
+    rule.tag = rule.tag.replace("}", "}Default")  # the model names it after its type
+    await client._impl.subscription.put(*names, entry)
 
 
 def browser_endpoint(client: Any, path: str) -> Any:

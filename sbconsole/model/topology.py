@@ -90,11 +90,15 @@ class Topology(Struct, frozen=True):
         return 2 * self.switch_time if self.pattern is Pattern.ACTIVE_PASSIVE else None
 
     @property
+    def time_to_live_action(self) -> str:
+        return f"SET sys.TimeToLive = '{_time_span(2 * self.switch_time)}'"
+
+    @property
     def rule(self) -> Rule:
         marker = identifier(self.marker)
         action = f"SET {marker} = 1"
         if self.replica_time_to_live:
-            action += f"; SET sys.TimeToLive = '{_time_span(self.replica_time_to_live)}'"
+            action += f"; {self.time_to_live_action}"
         return Rule(RULE_NAME, SqlFilter(f"{marker} IS NULL"), action)
 
     def subscription_of(self, flow: Flow) -> Address:

@@ -50,7 +50,8 @@ def _witnesses(before: Reading, entities: dict[str, Entity]) -> list[Place]:
     }
     held = sorted(filter(places.get, places), key=lambda place: -places[place])
     guesses = [place for place in places if place.sub_queue is not SubQueue.TRANSFER_DEAD_LETTER]
-    return (held or guesses)[:_WITNESSES]
+    # Among many places a guess will miss the messages, but one peek still meets the throttling.
+    return held[:_WITNESSES] or guesses[: _WITNESSES if len(guesses) <= 4 * _WITNESSES else 1]
 
 
 async def _contradicts_zero(visit: Visit, place: Place) -> bool:
