@@ -29,8 +29,8 @@ def pairs(board: Board) -> Report:
     columns: list[Column[Pair]] = [
         Column("NAME", lambda pair: pair.name, flexible=True),
         Column("SCHEME", lambda pair: pair.scheme),
-        Column("PRIMARY", lambda pair: _side(board, pair.primary)),
-        Column("SECONDARY", lambda pair: _side(board, pair.secondary or "none")),
+        Column("PRIMARY", lambda pair: _side(board, pair.primary), flexible=True),
+        Column("SECONDARY", lambda pair: _side(board, pair.secondary or "none"), flexible=True),
         Column("STATE", _state),
         Column("LAG", lag, numeric=True),
         Column("PENDING", lambda pair: pair.pending_operations or "", numeric=True, optional=True),
@@ -57,10 +57,10 @@ def _record(board: Board, pair: Pair, link: Link) -> dict[str, Any]:
 
 def _side(board: Board, name: str | None) -> Cell:
     reading = board.readings.get(name or "")
-    is_silent = reading and (
-        reading.contact.failing_since or reading.resource_contact.failing_since
-    )
-    return Toned(f"{name} (?)", Tone.WARNING) if is_silent else name
+    for contact in (reading.contact, reading.resource_contact) if reading else ():
+        if contact.failing_since:
+            return Toned(f"{name} ({contact.health})", Tone.WARNING)
+    return name
 
 
 def _state(pair: Pair) -> Toned:

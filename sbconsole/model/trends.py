@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
+from math import log
 from typing import Literal, NamedTuple
 
 SPAN = 3_600.0
@@ -50,7 +51,7 @@ class Trend:
         """Where rates can be measured from, the nearest to a minute before the last first."""
         ages = {self.samples[-1].at - sample.at: sample for sample in self.samples}
         usable = [age for age in ages if 0.5 <= age <= _RATE_OVER_AT_MOST]
-        return [ages[age] for age in sorted(usable, key=lambda age: abs(age - _RATE_OVER))]
+        return [ages[age] for age in sorted(usable, key=lambda age: abs(log(age / _RATE_OVER)))]
 
     def per_minute(self, address: str | None, measure: Measure) -> float | None:
         """The net change, or `None` until there are two readings to compare."""

@@ -39,6 +39,7 @@ RULES = (
 
 _RANKS = {rule: rank for rank, rule in enumerate(RULES)}
 _FULL = 0.99
+_STRAGGLERS = 0.02  # so few dead letters from before a surge do not date it
 _STUCK = 100  # messages; fewer may be passing through a forward just now
 
 
@@ -84,9 +85,9 @@ def _namespaces(board: Board) -> Iterator[Finding]:
     for name, reading in board.readings.items():
         contact, arm, fix = reading.contact, reading.resource_contact, command_line("doctor")
         if contact.failing_since:
-            message = f"{contact.health} for {show_duration(age(contact.failing_since))}; "
             at = reading.read_at
-            message += f"values are from {show_moment(at)}" if at else "it has never been read"
+            known = f"values are from {show_moment(at)}" if at else "it has never been read"
+            message = f"{contact.health}; {known}"
             is_down = contact.health is Health.UNREACHABLE
             is_grave = is_down and board.settings.namespaces[name].is_production
             grade = Severity.CRITICAL if is_grave and name in board.serving else Severity.WARNING
@@ -161,7 +162,7 @@ def _dead_letters(board: Board, entity: Entity) -> Finding | None:
     if reasons:
         parts.append(str(reasons))
     trend = board.trend(address.namespace)
-    since = trend.crossed(address, "dead", max(1, limits.dead_letters_warning))
+    since = trend.crossed(address, "dead", max(1, entity.dead * _STRAGGLERS))
     since = since or (reasons.oldest_at if reasons else None)
     return Finding("dead-letters", grade, address, ", ".join(parts), triage_line(entity), since)
 

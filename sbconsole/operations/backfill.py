@@ -11,6 +11,7 @@ from sbconsole.operations.board import Board
 
 _METRICS = ("ActiveMessages", "DeadletteredMessages")
 _DEEPEST = 30  # queues and topics
+_SETTLED = 240.0  # a value is from anywhere in its minute, which would distort a rate over less
 _ENOUGH_HISTORY = 10  # minutes of the hour
 
 Depths = dict[str, list[int]]
@@ -35,7 +36,7 @@ async def read_past(azure: Azure, board: Board, reading: Reading) -> dict[float,
             key = _key(reading, f"{reading.name}/{path}")
             for start, value in series.items():
                 at = start + interval - 1  # a growing count peaks at the end of its interval
-                if key and at < time.time() and at // 60 not in known:
+                if key and at < time.time() - _SETTLED and at // 60 not in known:
                     depths = past.setdefault(at, {})
                     depths.setdefault(key, _present(reading, key))[column] = round(value)
     return past

@@ -56,8 +56,8 @@ def _flow_link(board: Board, group: Topology, flow: Flow) -> Link:
     if room is None:
         return _stamped(board, _without_subscription(board, link))
     head = reading.heads.get(room.address) if reading.is_fresh("heads") else None
-    if room.active == 0 or (head and head.sequence_number is None):
-        idle = replace(link, backlog=0, state=LinkState.IDLE)
+    if room.active == 0:
+        idle = replace(link, state=LinkState.IDLE)
         return _stamped(board, replace(idle, lag_seconds=0.0, measured_by=Measure.BACKLOG))
     if head is None:
         return _stamped(board, replace(link, detail="its oldest message has not been read"))

@@ -129,12 +129,13 @@ async def _read_rules(visit: Visit, targets: Sequence[Address]) -> dict[str, tup
 def _head_targets(board: Board, reading: Reading) -> list[Address]:
     own = (address for address in board.carriers.values() if address.namespace == reading.name)
     rooms = filter(None, map(board.waiting_room, own))
-    return [room.address for room in rooms if room.active != 0 and not room.forwards_to]
+    return [room.address for room in rooms if not room.forwards_to]
 
 
 async def _read_heads(visit: Visit, targets: Sequence[Address]) -> dict[str, Head]:
     async def head(address: Address) -> Head:
-        page = await visit.peek(Place(address), 1, 1)
+        is_empty = visit.reading.entities[address].active == 0
+        page = [] if is_empty else await visit.peek(Place(address), 1, 1)
         return Head.of(page, visit.service_time, visit.reading.heads.get(address))
 
     return await _each(targets, head)
