@@ -143,7 +143,8 @@ class Monitor:
                     least = max(least, cadence.arm_spacing(self._settings, name))
                 await asyncio.sleep(least)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(waker.wait(), usual - least)
+                    async with asyncio.timeout(usual - least):
+                        await waker.wait()
         finally:
             del self._wakers[name][waker]
 
