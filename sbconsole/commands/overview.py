@@ -27,6 +27,8 @@ from sbconsole.operations.attention import attention
 from sbconsole.operations.board import EVERYTHING, Board
 from sbconsole.operations.links import links
 
+_JUST_NOTICED = 3.0  # seconds; such trouble may well be older than this process
+
 
 @live(EVERYTHING)
 def overview(board: Board) -> Report:
@@ -52,7 +54,8 @@ def attention_table(
         return labels[finding.address] if is_of_link else short(finding.address)
 
     def lasted(finding: Finding) -> str:
-        return show_duration(age(finding.since)).partition(" ")[0] if finding.since else ""
+        seconds = age(finding.since) if finding.since else 0
+        return show_duration(seconds).partition(" ")[0] if seconds >= _JUST_NOTICED else ""
 
     is_waiting = any(r.contact.health is Health.WAITING for r in board.readings.values())
     columns: list[Column[Finding]] = [

@@ -49,6 +49,7 @@ def attention(board: Board) -> list[Finding]:
         *_namespaces(board),
         *(finding for link in links(board) if (finding := _link(board, link))),
         *_pairings(board),
+        *_stranded(board),
         *_runs(board),
     ]
     dead_lettered = (e for reading in board.serving.values() for e in reading.dead_lettered)
@@ -128,13 +129,19 @@ def _pairings(board: Board) -> Iterator[Finding]:
             fix = command_line("reprotect" if is_unpaired else "check", pair.name)
             message = f"unprotected: {cause}"
             yield Finding("unprotected-pairing", Severity.WARNING, pair.name, message, fix)
+
+
+def _stranded(board: Board) -> Iterator[Finding]:
+    primaries = {pair.name: pair.primary for pair in board.pairs}
     for name, reign in board.former_primaries.items():
-        held = board.readings[name].held
+        reading, primary = board.readings[name], primaries[reign.alias]
+        held = reading.held
         if held != 0:
             count = "messages may be" if held is None else count_of(held, "message")
             message = f"{count} stranded by the failover of {reign.alias}"
             grade = Severity.CRITICAL if held else Severity.UNKNOWN
-            fix = command_line("status", name)
+            can_move = reading.contact.ok and reading.active and primary in board.readings
+            fix = command_line("move", name, primary) if can_move else command_line("status", name)
             finding = Finding("stranded-messages", grade, name, message, fix, reign.last_seen)
             yield _dated(board, finding)
 

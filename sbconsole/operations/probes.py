@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, TypeVar
 
 from sbconsole.amqp.message import Message
+from sbconsole.amqp.values import MalformedError
 from sbconsole.azure.clients import Azure
 from sbconsole.model.address import Address, Place, SubQueue
 from sbconsole.model.entities import Entity
@@ -73,13 +74,13 @@ class Probe(NamedTuple):
 async def _each(
     targets: Sequence[Address], read: Callable[[Address], Awaitable[T | None]]
 ) -> dict[str, T]:
-    """An entity that was deleted or disabled since it was listed is left out."""
+    """Leaves out what was deleted or disabled since it was listed, or cannot be decoded."""
     found: dict[str, T] = {}
     results = await asyncio.gather(*map(read, targets), return_exceptions=True)
     for address, result in zip(targets, results, strict=True):
         if not isinstance(result, BaseException | None):
             found[address] = result
-        elif result is not None and not isinstance(result, NotFound | Unavailable):
+        elif result is not None and not isinstance(result, NotFound | Unavailable | MalformedError):
             raise result
     return found
 

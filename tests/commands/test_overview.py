@@ -108,6 +108,7 @@ def test_a_failover_done_elsewhere_leaves_the_old_primary_on_the_board(sandbox, 
     assert (pair["primary"], pair["secondary"], pair["protected"]) == ("dr-west", None, False)
     assert [(s["namespace"], s["messages"]) for s in pair["stranded"]] == [("dr-east", 12)]
     assert found["stranded-messages", "dr-east"]["message"].startswith("12 messages stranded")
+    assert found["stranded-messages", "dr-east"]["fix"] == "move dr-east dr-west"
     assert found["unprotected-pairing", "dr"]["fix"] == "reprotect dr"
 
 
