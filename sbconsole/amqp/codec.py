@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -36,6 +37,7 @@ MAP = 0xC1
 NULL = b"\x40"
 
 _EMPTY_LIST = 0x45
+_SHORT_STRING, _SHORT_SYMBOL = 0xA1, 0xA3
 _WIDE = 0x10  # added to a format code, it turns one-byte sizes into four-byte sizes
 _UINT32 = struct.Struct(">I")
 
@@ -119,7 +121,8 @@ def split(data: bytes, at: int) -> list[bytes]:
     count = int.from_bytes(data[at - width : at])
     elements = []
     while at < end:
-        start, at = at, skip(data, at)
+        is_short_text = data[at] in (_SHORT_STRING, _SHORT_SYMBOL) and at + 1 < end
+        start, at = at, at + 2 + data[at + 1] if is_short_text else skip(data, at)
         elements.append(data[start:at])
     if at > end or len(elements) != count or (code & ~_WIDE == MAP and count % 2):
         raise MalformedError("a list or map does not hold what its size and count say")
@@ -189,13 +192,31 @@ def _compound(code: int, data: bytes, at: int, end: int, depth: int) -> Any:
     at += 4 if code & _WIDE else 1
     if kind == 0xE0:
         return _array(data, at, end, count, depth)
-    elements = []
+    elements: list[Any] = []
     for _ in range(count):
-        element, at = _value(data, at, depth)
+        # Nearly every element is of the first three kinds, and scans spend most of their time here.
+        code = data[at]
+        if code == _SHORT_STRING:
+            start, at = at + 2, at + 2 + data[at + 1]
+            element = data[start:at].decode("utf-8", "replace")
+        elif code == _SHORT_SYMBOL:
+            start, at = at + 2, at + 2 + data[at + 1]
+            element = _symbol(data[start:at])
+        elif code in _CONSTANTS:
+            element, at = _CONSTANTS[code], at + 1
+        elif code != DESCRIBED:
+            element, at = _payload(code, data, at + 1, depth)
+        else:
+            element, at = _value(data, at, depth)
         elements.append(element)
     if at > end:
         raise MalformedError("a list or map holds more than its size says")
     return elements if kind == LIST else dict(zip(elements[::2], elements[1::2], strict=True))
+
+
+@lru_cache(maxsize=256)
+def _symbol(content: bytes) -> Symbol:
+    return Symbol(content, "utf-8", "replace")
 
 
 def _array(data: bytes, at: int, end: int, count: int, depth: int) -> Array:

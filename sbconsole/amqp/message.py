@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import Enum, IntEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from sbconsole.amqp import codec
@@ -106,6 +106,8 @@ _DESCRIPTORS: dict[Any, int] = {section.value: section.value for section in Sect
     "amqp:footer:map": Section.FOOTER,
 }
 
+_USUAL_STARTS = {bytes((codec.DESCRIBED, 0x53, section)): section.value for section in Section}
+
 Changes = Mapping[str, Any]
 
 
@@ -201,14 +203,15 @@ class Message:
     def partition_key(self) -> str | None:
         return self.annotations.get(PARTITION_KEY)
 
-    @property
+    @cached_property
     def sequence_number(self) -> int:
         """Zero until a broker has stored the message."""
         return int(self.annotations.get(SEQUENCE_NUMBER) or 0)
 
     @property
     def state(self) -> State:
-        return State(self.annotations.get(MESSAGE_STATE) or 0)
+        state = self.annotations.get(MESSAGE_STATE)
+        return State(state) if state else State.ACTIVE
 
     @property
     def enqueued_at(self) -> datetime | None:
@@ -278,12 +281,11 @@ class Message:
         old = self._elements(section)
         elements: list[bytes] = []
         for key, value in zip(old[::2], old[1::2], strict=True):
-            name = codec.decode(key)[0]
-            if not isinstance(name, str) or name not in changes:
+            if _name_in(key) not in changes:
                 elements += (key, value)
         for name, new in changes.items():
             if new is not REMOVE:
-                elements += (codec.encode(key_type(name)), codec.encode(new))
+                elements += (_encoded_key(key_type, name), codec.encode(new))
         return _section(section, codec.join(codec.MAP, elements)) if elements else b""
 
 
@@ -297,18 +299,29 @@ def unpack_batch(payload: bytes) -> list[Message]:
     return [Message(raw) for raw in Message(payload).body.values]
 
 
+# The same few keys recur in every message of a queue.
+@lru_cache(maxsize=512)
+def _name_in(key: bytes) -> str | None:
+    name = codec.decode(key)[0]
+    return name if isinstance(name, str) else None
+
+
+@lru_cache(maxsize=512)
+def _encoded_key(key_type: type[str], name: str) -> bytes:
+    return codec.encode(key_type(name))
+
+
 def _section(section: Section, encoded: bytes) -> bytes:
     return bytes((codec.DESCRIBED, 0x53, section)) + encoded
 
 
 def _section_at(raw: bytes, at: int) -> tuple[int, int]:
     """The code of the section at `at`, and where its value starts."""
+    if code := _USUAL_STARTS.get(raw[at : at + 3]):
+        return code, at + 3
     if raw[at] != codec.DESCRIBED:
         raise MalformedError(f"byte {at} does not start a message section")
-    if raw[at + 1 : at + 2] == b"\x53" and len(raw) > at + 2:  # the usual form, and a hot path
-        descriptor, value_at = raw[at + 2], at + 3
-    else:
-        descriptor, value_at = codec.decode(raw, at + 1)
+    descriptor, value_at = codec.decode(raw, at + 1)
     if not isinstance(descriptor, int | str) or descriptor not in _DESCRIPTORS:
         raise MalformedError(f"byte {at} starts an unknown message section")
     return _DESCRIPTORS[descriptor], value_at

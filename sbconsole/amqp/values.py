@@ -59,7 +59,7 @@ class Timestamp(int):
 
     def moment(self) -> datetime:
         """Clamped, because .NET writes "never" just past the year 9999."""
-        return _EPOCH + min(max(self, _EARLIEST), _LATEST) * _MILLISECOND
+        return _EPOCH + _MILLISECOND * min(max(int(self), _EARLIEST), _LATEST)
 
 
 class Float32(float):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -129,7 +130,7 @@ class Receiver:
 class Messaging:
     def __init__(self, access: Access) -> None:
         self._access = access
-        self._idle: dict[Place, list[tuple[float, seam.Link]]] = {}
+        self._idle: dict[Place, list[tuple[float, asyncio.Task[seam.Link]]]] = {}
         network = access.network
         endpoint = access.admin_endpoint if network.uses_websockets else access.amqp_endpoint
         options: dict[str, Any] = {
@@ -172,27 +173,32 @@ class Messaging:
         link = seam.ReceiveLink(endpoint, str(place), self._access.timeout)
         return Receiver(await self._opened(link))
 
+    def warm_up(self, place: Place, connections: int = 1) -> None:
+        """Starts connecting for peeks that are about to come. They will report any failure."""
+        idle = self._idle.setdefault(place, [])
+        for _ in range(connections - len(idle)):
+            idle.insert(0, (time.monotonic(), self._connect(place)))
+
+    def _connect(self, place: Place) -> asyncio.Task[seam.Link]:
+        endpoint = seam.browser_endpoint(self._client, place.link_path)
+        link = seam.Link(endpoint, str(place), self._access.timeout)
+        return asyncio.create_task(self._opened(link))
+
     async def _browse(self, place: Place, operation: str, request: dict[str, Any]) -> Any:
         """Each request has a connection to itself, so that several can be in flight."""
         await self._close_idle(older_than=_IDLE_LIMIT)
-        reused = self._idle[place].pop()[1] if self._idle.get(place) else None
-        link = reused or await self._opened(
-            seam.Link(
-                seam.browser_endpoint(self._client, place.link_path),
-                str(place),
-                self._access.timeout,
-            )
-        )
+        idle = self._idle.setdefault(place, [])
+        connecting = idle.pop()[1] if idle else self._connect(place)
+        was_idle = connecting.done()
         try:
-            reply = await link.request(operation, request)
+            reply = await (await connecting).request(operation, request)
         except BaseException as error:
-            await link.close()
-            if reused and isinstance(error, Unreachable):  # it may have died while it was idle
-                for _, sibling in self._idle.pop(place, ()):
-                    await sibling.close()
+            await _discard([connecting])
+            if was_idle and isinstance(error, Unreachable):  # it may have died while it was idle
+                await _discard([sibling for _, sibling in self._idle.pop(place, ())])
                 return await self._browse(place, operation, request)
             raise
-        self._idle.setdefault(place, []).append((time.monotonic(), link))
+        self._idle.setdefault(place, []).append((time.monotonic(), connecting))
         return reply
 
     async def _opened(self, link: L) -> L:
@@ -212,8 +218,14 @@ class Messaging:
         for links in self._idle.values():
             stale += [link for used_at, link in links if used_at <= limit]
             links[:] = [(used_at, link) for used_at, link in links if used_at > limit]
-        for link in stale:
-            await link.close()
+        await _discard(stale)
 
     async def close(self) -> None:
         await self._close_idle(older_than=0)
+
+
+async def _discard(connections: Sequence[asyncio.Task[seam.Link]]) -> None:
+    for connecting in connections:
+        connecting.cancel()
+    links = await asyncio.gather(*connections, return_exceptions=True)
+    await asyncio.gather(*(link.close() for link in links if isinstance(link, seam.Link)))

@@ -29,7 +29,7 @@ async def triage(
     by = by.strip().removeprefix("property:")
     selection, found = selection_from(**selectors), Triage(by)
     sub_queue = SubQueue.TRANSFER_DEAD_LETTER if transfer_dlq else SubQueue.DEAD_LETTER
-    place, entity = await locate_place(context, address, sub_queue)
+    place, entity = await locate_place(context, address, sub_queue, read_ahead=True)
     depth = entity.depth(sub_queue) if entity and selection.is_everything else None
     shown_at, gaps = 0.0, []
     try:

@@ -82,5 +82,7 @@ def derived_id(origin: str, number: int, message: Message) -> str:
 
 
 def replay_count(message: Message) -> int:
+    if REPLAY_COUNT.encode() not in message.raw:  # as for most, which spares decoding them
+        return 0
     count = message.properties.get(REPLAY_COUNT)
     return count if isinstance(count, int) and 0 <= count < 2**31 else 0

@@ -22,10 +22,16 @@ _THROTTLE_PATIENCE = 60.0
 
 
 async def locate_place(
-    context: Context, text: str, sub_queue: SubQueue
+    context: Context, text: str, sub_queue: SubQueue, *, read_ahead: bool = False
 ) -> tuple[Place, Entity | None]:
     """A list of messages that can be read, with its entity unless that may not be."""
-    address, entity = await context.locate(text)
+    place = Place(await context.resolve(text), sub_queue)
+    address, messaging = place.address, context.azure.messaging(place.address.namespace)
+    if address.path:  # connecting takes many round trips, so it starts now
+        messaging.warm_up(place)
+    (_, entity), budget = await asyncio.gather(
+        context.locate(address), context.budget(address.namespace)
+    )
     if entity is not None:
         if entity.kind is Kind.TOPIC and sub_queue is not SubQueue.MAIN:
             raise BadInput(
@@ -39,10 +45,12 @@ async def locate_place(
         }
         if path := forwards.get(sub_queue):
             raise BadInput(
-                f"{Place(address, sub_queue)} forwards to {address.with_path(path)}, and Service "
+                f"{place} forwards to {address.with_path(path)}, and Service "
                 "Bus lets nobody read an entity that forwards. Look there instead."
             )
-    return Place(address, sub_queue), entity
+        if read_ahead and budget.rate is None and (entity.depth(sub_queue) or 0) > _LANES * _PAGE:
+            messaging.warm_up(place, _LANES)
+    return place, entity
 
 
 async def shortfall(context: Context, place: Place, entity: Entity | None, seen: int) -> str | None:

@@ -60,7 +60,7 @@ def main():
     speed = batched.seconds / ours.seconds
     print(
         f"replay of {MESSAGES:,}: {ours.seconds:.1f} s ({MESSAGES / ours.seconds:,.0f}/s), "
-        f"{speed:.1f} times our batched stand-in's {batched.seconds:.1f} s (target: {REPLAY_RATIO})."
+        f"{speed:.1f}x our batched stand-in ({batched.seconds:.1f} s; target: {REPLAY_RATIO})."
         f"\nOur one-at-a-time stand-in: {FEW / singly.seconds:.0f}/s, over {FEW} messages.",
         flush=True,
     )

@@ -239,7 +239,7 @@ async def _first_terms(context: Context, order: Order) -> Terms:
     if place is None:
         origin = file_digest(Path(str(order.source)))
     else:
-        _, entity = await locate_place(context, place.address, place.sub_queue)
+        _, entity = await locate_place(context, place.address, place.sub_queue, read_ahead=True)
         origin, definition = origin_of(context, place), entity.definition if entity else None
     if target is None:
         return Terms(order, origin, None, definition, None)
