@@ -84,16 +84,7 @@ class Link:
 
         def create_handler(auth: Any) -> None:
             create(auth)
-            handler, is_ready = self._handler, self._handler.client_ready_async
-            handler._keep_alive_interval = 0  # its task reads behind our back, and delays closing
-
-            async def until_ready() -> bool:
-                for _ in range(20):  # the SDK would sleep 50 ms after each frame
-                    if await is_ready():
-                        return True
-                return False
-
-            handler.client_ready_async = until_ready
+            _tame(self._handler)
 
         self._endpoint._create_handler = create_handler
         async with asking(self._subject, self._timeout):
@@ -125,15 +116,31 @@ class Link:
 
     async def close(self) -> None:
         handler, self._endpoint._handler = self._endpoint._handler, None
-        if handler is None:
-            return
-        connection = handler._connection
-        with suppress(ServiceError):
-            async with asking(self._subject, _CLOSE_TIMEOUT):
-                try:
-                    await handler.close_async()
-                finally:
-                    await connection._disconnect()
+        if handler is not None:
+            await handler.close_async()
+
+
+def _tame(handler: Any) -> None:
+    """Makes the SDK's client quick to open, and sure to close."""
+    is_ready, close = handler.client_ready_async, handler.close_async
+
+    async def until_ready() -> bool:
+        for _ in range(20):  # the SDK would sleep 50 ms after each frame
+            if await is_ready():
+                return True
+        return False
+
+    async def close_whatever_happened() -> None:
+        transport = handler._connection and handler._connection._transport
+        # The SDK leaves the socket of a broken connection open, and a WebSocket's HTTP session.
+        owners = (transport, getattr(transport, "session", None))
+        for step in (close, *(owner.close for owner in owners if owner)):
+            with suppress(ServiceError):
+                async with asking("closing", _CLOSE_TIMEOUT):
+                    await step()
+
+    handler._keep_alive_interval = 0  # its task reads behind our back, and delays closing
+    handler.client_ready_async, handler.close_async = until_ready, close_whatever_happened
 
 
 class _Payload(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from enum import IntEnum
 
 
@@ -86,8 +86,10 @@ class LockLost(ServiceError):
     pass
 
 
-def did_you_mean(wrong: str, known: Iterable[str]) -> str:
+def did_you_mean(wrong: str, known: Iterable[str], prefix: str = "") -> str:
     """A sentence to append to an error, or nothing if no name is near."""
     by_folded = {name.casefold(): name for name in known}
-    nearest = get_close_matches(wrong.casefold(), by_folded, n=1, cutoff=0.5)
-    return f" Did you mean {by_folded[nearest[0]]}?" if nearest else ""
+    nearest = get_close_matches(wrong.casefold(), by_folded, n=3, cutoff=0.5)
+    likeness = {name: SequenceMatcher(None, name, wrong.casefold()).ratio() for name in nearest}
+    tied = sorted(by_folded[name] for name in nearest if likeness[name] == likeness[nearest[0]])
+    return f" Did you mean {' or '.join(prefix + name for name in tied)}?" if tied else ""

@@ -38,6 +38,10 @@ def fit(columns: Sequence[Column[Any]], wanted: Sequence[int], room: int) -> dic
 def pad(text: str, width: int, *, right: bool = False) -> str:
     """Exactly `width` cells wide, with an ellipsis if it was cut."""
     spare = width - cell_len(text)
+    if spare < 0 and "/" in text and " " not in text and text.isascii():
+        # An address loses its middle, since its end is what tells it from its neighbours.
+        tail = min(len(text) - text.rindex("/"), width * 2 // 3)
+        return f"{text[: width - tail - 1]}…{text[len(text) - tail :]}"
     if spare < 0:
         return set_cell_size(text, width - 1) + "…"
     return " " * spare + text if right else text + " " * spare

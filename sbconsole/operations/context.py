@@ -104,8 +104,8 @@ class Context:
             return address, None
         except NotFound:
             board = await self.monitor.read(Reads.DEPTHS, [address.namespace])
-            known = {a.path: a for a in map(Address, board.readings[address.namespace].entities)}
-            hint = did_you_mean(address.path, known).replace("mean ", f"mean {address.namespace}/")
+            known = (Address(a).path for a in board.readings[address.namespace].entities)
+            hint = did_you_mean(address.path, known, prefix=f"{address.namespace}/")
             raise BadInput(f"{address} does not exist.{hint}") from None
 
     async def budget(self, namespace: str) -> Pace:

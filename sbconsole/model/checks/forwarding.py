@@ -8,9 +8,8 @@ from sbconsole.model.address import Address
 from sbconsole.model.checks.evidence import Evidence
 from sbconsole.model.checks.rule import Check, Hit
 from sbconsole.model.findings import Severity
+from sbconsole.model.routing import MAX_HOPS
 from sbconsole.model.topology import marker_of
-
-_MOST_HOPS = 4
 
 Chain = tuple[Address, ...]
 """The entities that forward a message, in turn. Each is one hop."""
@@ -64,7 +63,7 @@ def _loops(evidence: Evidence) -> Iterator[Hit]:
 
 def _long_chains(evidence: Evidence) -> Iterator[Hit]:
     explored = (_explore(evidence, start) for start in _forwarders(evidence))
-    too_long = [chain for loop, chain in explored if not loop and len(chain) > _MOST_HOPS]
+    too_long = [chain for loop, chain in explored if not loop and len(chain) > MAX_HOPS]
     further_along = {address for chain in too_long for address in chain[1:]}
     for chain in too_long:
         if chain[0] not in further_along:
@@ -121,7 +120,7 @@ CHECKS = [
         "forward-too-long",
         Severity.CRITICAL,
         _long_chains,
-        f"Service Bus dead-letters a message after {_MOST_HOPS}.",
+        f"Service Bus dead-letters a message after {MAX_HOPS}.",
         "Forward straight to a later entity in the chain.",
     ),
     Check(

@@ -92,7 +92,7 @@ def test_transfer_dead_letters_are_their_own_list(sandbox, cli):
 
 @pytest.fixture
 def consumer(sandbox):
-    """Starts a consumer of east/q that dead-letters what `rejects` picks, and completes the rest."""
+    """Starts a consumer of east/q. It dead-letters what `rejects` picks."""
     stopping = threading.Event()
 
     def consume(rejects):

@@ -96,7 +96,7 @@ def test_another_host_can_undo_it_too(sandbox, cli, cli_for, shared_topic):
     cli("isolate east/t --yes", expect=0)
     cli_for(sandbox)("isolate east/t --undo --yes", expect=0)
 
-    assert sandbox.entity(S2).rules == [Rule("rule", SqlFilter("sys.label = 'paid'"))]
+    assert sandbox.entity(S2).rules == [Rule("rule", SqlFilter("sys.Label = 'paid'"))]
 
 
 def test_unreadable_rules_need_accept_data_loss(sandbox, cli, shared_topic):
