@@ -188,21 +188,26 @@ def ids_kept_since(journal: Journal, moment: float) -> set[int]:
     return {kept_id for (kept_id,) in journal.database.rows(query, moment)}
 
 
-_PRUNABLE = (
-    "FROM bodies WHERE job IN"
-    " (SELECT jobs.id FROM jobs JOIN runs ON runs.id = jobs.run WHERE closed AND ended_at <= ?)"
-)
+_OLD_JOBS = "SELECT jobs.id FROM jobs JOIN runs ON runs.id = run WHERE closed AND ended_at <= ?"
+_LONGEST_DUPLICATE_WINDOW = 7 * 86_400
 
 
 def prunable_bytes(journal: Journal, ended_before: datetime) -> int:
-    query = f"SELECT coalesce(sum(length(batch)), 0) {_PRUNABLE}"
+    query = f"SELECT coalesce(sum(length(batch)), 0) FROM bodies WHERE job IN ({_OLD_JOBS})"
     return int(journal.database.rows(query, ended_before.isoformat())[0][0])
 
 
 def prune_bodies(journal: Journal, ended_before: datetime) -> None:
-    """Never those of a run that could still be resumed."""
-    if journal.database.write(f"DELETE {_PRUNABLE}", ended_before.isoformat()):
-        journal.database.compact()
+    """Never those of a run that could still be resumed. Its result outlives a ledger's lines."""
+    database, cutoff = journal.database, ended_before.isoformat()
+    database.write(
+        f"DELETE FROM messages WHERE job IN ({_OLD_JOBS})"
+        " AND (kept_id IS NULL OR coalesce(sent_at, 0) < ?)",
+        cutoff,
+        time.time() - _LONGEST_DUPLICATE_WINDOW,
+    )
+    if database.write(f"DELETE FROM bodies WHERE job IN ({_OLD_JOBS})", cutoff):
+        database.compact()
 
 
 def _array(numbers: Iterable[int]) -> str:
