@@ -75,11 +75,11 @@ def _leaving_on_signals(app: ConsoleApp) -> Iterator[None]:
 
 def _wind_down(app: ConsoleApp) -> Exit:
     app.leave("the console closed")
-    jobs = [job for job in app.jobs_at_leaving if job.run or not job.future.done()]
+    jobs = app.jobs_at_leaving
     if any(job.is_running for job in jobs):
         _tell("Stopping at a safe point. Ctrl-C does not wait; `journal resume` finishes either.")
     wait([job.future for job in jobs], _SAFE_POINT_PATIENCE)
-    return Exit.worst(*(_last_words(job) for job in jobs if job.run))
+    return Exit.worst(*(_last_words(job) for job in jobs if job.has_changed_things))
 
 
 def _last_words(job: Job) -> Exit:

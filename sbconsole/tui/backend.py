@@ -13,6 +13,8 @@ from sbconsole.operations.context import Context
 
 T = TypeVar("T")
 
+_TIME_TO_TIDY = 2.0
+
 
 class Backend:
     """Work may be submitted at once. It begins after `start`."""
@@ -63,6 +65,10 @@ class Backend:
         async with self._opening as self.context:
             self._opened.set_result(self.context)
             await self._closing.wait()
-            for task in self._work:
-                task.cancel()
-            await asyncio.gather(*self._work, return_exceptions=True)
+            doomed = set(self._work)
+            while self._work:
+                for task in doomed:
+                    task.cancel()
+                await asyncio.wait(self._work, timeout=_TIME_TO_TIDY)
+                # A library can swallow a cancellation, and a task group never repeats one.
+                doomed = asyncio.all_tasks() - {asyncio.current_task()}

@@ -39,6 +39,7 @@ class Changes:
             lambda: job.latest.text if job.latest else "Reading what it would change…",
         )
         waiting.on_close = job.cancel
+        job.on_started = lambda: self._stop_waiting(job)
         self._desk.open(waiting)
         self._desk.spawn(self._follow(job))
 
@@ -63,14 +64,9 @@ class Changes:
         return self._desk.terminal.edit(text)
 
     async def _follow(self, job: Job) -> None:
-        def meanwhile() -> None:
-            if job.run:
-                self._stop_waiting(job)
-            self._desk.terminal.redraw_soon()
-
         line = job.invocation.line
         try:
-            result = await job.result(meanwhile)
+            result = await job.result(self._desk.terminal.redraw_soon)
         except Exception as error:
             result = Report({"outcome": Outcome.FAILED}, notes=[explain(error)])
         finally:

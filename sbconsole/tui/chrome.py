@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from sbconsole.config.console import KEY_GROUPS
-from sbconsole.model.reports import show_cell
 from sbconsole.model.text import printable, without_secrets
 from sbconsole.model.times import now
 from sbconsole.tui.controls import takes_where
@@ -42,14 +41,23 @@ def news(desk: Desk, width: int, height: int) -> list[Line]:
     return lines
 
 
-def foot(desk: Desk, width: int, height: int) -> list[Line]:
-    layer, lines = desk.layer, []
-    if desk.message:
-        text, tone = desk.message
-        lines = indented(paragraph(str(text), width - 2, tone))[: height // 3]
-    lines += (layer and layer.prompt(width)) or [_breadcrumbs(desk, width)]
+def talk(desk: Desk, width: int, height: int) -> list[Line]:
+    if desk.message is None:
+        return []
+    text, tone = desk.message
+    return indented(paragraph(str(text), width - 2, tone))[: height // 4]
+
+
+def foot(desk: Desk, width: int) -> list[Line]:
+    """Draw the view first: the breadcrumbs say where in it the screen is."""
+    layer = desk.layer
     keys = _hints(layer.hints(), width) if layer else _view_keys(desk, width)
-    return [*lines, on("bar", clip(keys, width))]
+    prompt = layer.prompt(width) if layer else []
+    return [*(prompt or [_breadcrumbs(desk, width)]), on("bar", clip(keys, width))]
+
+
+def foot_height(desk: Desk, width: int) -> int:
+    return 1 + max(1, len(desk.layer.prompt(width)) if desk.layer else 0)
 
 
 def _header(desk: Desk, width: int) -> Line:
@@ -130,14 +138,16 @@ def _run(desk: Desk, job: Job, width: int, *, is_controlled: bool) -> list[Line]
         full = min(cells, progress.done * cells // progress.total)
         figures = [Span(" " + "█" * full, "accent"), Span("░" * (cells - full), "muted")]
         figures.append(Span(f" {min(100, progress.done * 100 // progress.total)}%"))
-        figures += [Span(f" {job.speed:,.0f}/s", "muted")] if job.speed else []
     figures += [Span(f" limit {run.pace.rate:,.0f}/s", "warning")] if run.pace.rate else []
     if progress.done is not None or run.paused:
         pause = ("pause", "go on" if run.paused else "pause")
         controls = [pause, ("slower", "slower"), ("faster", "faster"), *controls]
     controls += [("next-run", "next")] if len(desk.runs) > 1 else []
     line = printable(without_secrets(job.invocation.line))
-    title = [Span(f" {state} ", "highlight" if is_controlled else "heading"), Span(f" {line}")]
+    title = [
+        Span(f" {state} ", "heading", "highlight" if is_controlled else None),
+        Span(f" {line}"),
+    ]
     keys = _hints(_keyed(desk, controls), width) if is_controlled else []
     return [
         on("bar", spread(title, keys, width)),
@@ -148,19 +158,19 @@ def _run(desk: Desk, job: Job, width: int, *, is_controlled: bool) -> list[Line]
 def _breadcrumbs(desk: Desk, width: int) -> Line:
     """The last is the view's whole command line. Earlier ones give way to it."""
     *behind, view = desk.stack.views
-    page = view.page
-    right = [
-        *([Span(f"  /{printable(page.sheet.filter)}", "accent")] if page.sheet.filter else []),
-        *([Span(f"  {show_cell(view.activity)[0][:40]}…", "warning")] if view.activity else []),
-        Span(f"  {page.position} ", "muted"),
+    states = [
+        (view.page.sheet.filter and f"/{view.page.sheet.filter}", "accent"),
+        (view.activity and f"{view.activity[:40]}…", "warning"),
+        (view.page.position, "muted"),
     ]
-    last = Span(printable(without_secrets(view.line)), "heading")
+    right = [Span(f" {printable(text)} ", role) for text, role in states if text]
+    last = Span(f"{printable(without_secrets(view.line))} ", "heading")
     trails = ([v.line for v in behind], [v.line.split()[0] for v in behind], ["…"] * bool(behind))
     for trail in trails:
         left = [Span(" " + "".join(f"{printable(crumb)} › " for crumb in trail), "muted"), last]
-        if width_of(left) + width_of(right) <= width:
+        if (spare := width - width_of(left) - width_of(right)) >= 0:
             break
-    return spread(left, right, width)
+    return spread([*left, Span("─" * spare, "muted")], right, width)
 
 
 def _view_keys(desk: Desk, width: int) -> Line:
@@ -174,7 +184,7 @@ def _offered(desk: Desk) -> Iterator[tuple[str, str]]:
     view = desk.stack.front
     page, actions = view.page, view.page.actions
     if "open" in actions:
-        yield "open", "open"
+        yield "open", _verb(desk, actions["open"])
     elif page.sheet.cursor:
         yield "open", "read"
     for action in KEY_GROUPS["The selected row"]:
@@ -187,6 +197,12 @@ def _offered(desk: Desk) -> Iterator[tuple[str, str]]:
     if page.sheet.grids:
         yield from [("filter", "filter"), ("sort", "sort"), ("inspect", "in full")]
     yield from [("search", "search"), ("copy-line", "copy line"), ("save", "save")]
+
+
+def _verb(desk: Desk, line: str) -> str:
+    """What a line would do, in a word: `triage`, or the `show` of `journal show`."""
+    words = line.split()[:2]
+    return words[-1] if " ".join(words) in desk.commands else "".join(words[:1])
 
 
 def _keyed(desk: Desk, wanted: Sequence[tuple[str, str]]) -> list[Hint]:

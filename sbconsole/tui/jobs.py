@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
@@ -74,11 +75,27 @@ class Job(Unattended):
         self._screen_loop = asyncio.get_running_loop()
         self._counts: deque[tuple[float, int]] = deque(maxlen=int(_SPEED_OVER / _LOOK_EVERY))
         self._task: asyncio.Task[Any] | None = None
+        self._is_cancelled = False
+        self.has_changed_things = False
+        self.on_started: Callable[[], None] = lambda: None
         self.future: Future[Result] = backend.submit(self._dispatch)
 
     async def _dispatch(self, context: Context) -> Result:
         self._task = asyncio.current_task()
         return await dispatch(replace(context, operator=self), self.invocation)
+
+    def started(self, run: Run) -> None:
+        with suppress(RuntimeError):  # the screen has closed
+            self._screen_loop.call_soon_threadsafe(lambda: self.on_started())
+        super().started(run)
+        self.has_changed_things = True
+
+    def interim(self, report: Report) -> None:
+        """A script reports after each step, so by then that step's run is over."""
+        super().interim(report)
+        if self.run and not self.invocation.is_change:
+            self.run = self.latest = None
+            self._cancel_if_safe()
 
     async def confirm(self, plan: Plan, name_to_type: str | None) -> bool:
         return await self._on_screen(self._questions.confirm(self, plan, name_to_type))
@@ -104,7 +121,7 @@ class Job(Unattended):
         return self.run is not None and not self.future.done()
 
     @property
-    def speed(self) -> float | None:
+    def _speed(self) -> float | None:
         """Lately, in whatever the progress counts, a second."""
         if len(self._counts) < 2:
             return None
@@ -112,8 +129,13 @@ class Job(Unattended):
         return max(0, after - before) / (now - then)
 
     def cancel(self) -> None:
-        """Unless a run has begun. That is decided on the run's own loop, so it cannot race."""
-        self._backend.tell(lambda: self.run or (self._task or self.future).cancel())
+        """But not during a run. That is decided on the run's own loop, so it cannot race."""
+        self._is_cancelled = True
+        self._backend.tell(self._cancel_if_safe)
+
+    def _cancel_if_safe(self) -> None:
+        if self._is_cancelled and self.run is None:
+            (self._task or self.future).cancel()
 
     def stop(self, reason: str) -> None:
         self.cancel()
@@ -123,7 +145,7 @@ class Job(Unattended):
         self._steer(lambda run: setattr(run, "paused", not run.paused))
 
     def scale_rate(self, factor: float) -> None:
-        measured = self.speed or _RATE_IF_UNMEASURED
+        measured = self._speed or _RATE_IF_UNMEASURED
 
         def scale(run: Run) -> None:
             if run.pace.rate is not None or factor < 1:

@@ -1,9 +1,10 @@
-"""The one widget: it shows lines, and repaints only the cells that changed."""
+"""The one widget: it shows lines, and repaints only those that changed."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from rich.segment import Segment
 from rich.style import Style
@@ -62,11 +63,7 @@ class Pane(Widget):
 
 
 def _difference(old: Line, new: Line, y: int) -> Region:
-    """The part of a line between its unchanged ends. A slow link carries nothing else."""
-
-    def shared(one: Line, other: Line) -> int:
-        pairs = enumerate(zip(one, other, strict=False))
-        return width_of(one[: next((i for i, (a, b) in pairs if a != b), 0)])
-
-    start, end = shared(old, new), width_of(new) - shared(old[::-1], new[::-1])
-    return Region(start, y, max(1, end - start), 1)
+    """A line up to its last change, which spares a slow link the rest."""
+    from_the_end = zip(reversed(old), reversed(new), strict=False)
+    unchanged = [span for span, _ in takewhile(lambda pair: pair[0] == pair[1], from_the_end)]
+    return Region(0, y, max(1, width_of(new) - width_of(unchanged)), 1)

@@ -28,7 +28,7 @@ from sbconsole.tui import chrome
 from sbconsole.tui.backend import Backend
 from sbconsole.tui.controls import perform
 from sbconsole.tui.desk import Desk
-from sbconsole.tui.drawing.lines import Line, Span, filled, width_of
+from sbconsole.tui.drawing.lines import Span, filled, width_of
 from sbconsole.tui.drawing.themes import NO_COLOUR, load_themes
 from sbconsole.tui.driver import HangUpSafeDriver
 from sbconsole.tui.jobs import Job, Unattended, explain
@@ -194,32 +194,30 @@ class ConsoleApp(App[None], inherit_bindings=False):
                 self._handle_exception(error)
 
     def _redraw(self) -> None:
-        desk = self.desk
+        try:
+            self._paint()
+        except Exception as error:  # a command's cells and actions are computed as they are drawn
+            self.desk.stack.front.close()
+            self.desk.stack.front.fail(error)
+            self._paint()
+
+    def _paint(self) -> None:
+        desk, layer = self.desk, self.desk.layer
         width, height = map(max, self.size, _SMALLEST)
-        head, foot = chrome.masthead(desk, width), chrome.foot(desk, width, height)
-        between = height - len(head) - len(foot)
+        head, above = chrome.masthead(desk, width), chrome.talk(desk, width, height)
+        between = height - len(head) - len(above) - chrome.foot_height(desk, width)
         news = chrome.news(desk, width, height)[: between // 2]
-        body = self._body(width, between - len(news))
-        if desk.layer and desk.layer.dims_view:
+        body = filled(desk.stack.front.page.draw(width, between - len(news)), between - len(news))
+        if layer and layer.dims_view:
             body = [[Span(span.text, "muted") for span in line] for line in body]
-        foot = chrome.foot(desk, width, height)  # the position is known only once it is drawn
-        whole = Region(0, 0, width, height)
-        self._panes["page"].show([*head, *body, *news, *foot], whole, self._look)
-        box = desk.layer.box(width, between) if desk.layer else None
+        lines = [*head, *body, *news, *above, *chrome.foot(desk, width)]
+        self._panes["page"].show(lines, Region(0, 0, width, height), self._look)
+        box = layer.box(width, between) if layer else None
         self._panes["floating"].display = box is not None
         if box:
             place = Region(box.x, len(head) + box.y, width_of(box.lines[-1]), len(box.lines))
             self._panes["floating"].show(box.lines, place, self._look)
         desk.watch_what_is_shown()
-
-    def _body(self, width: int, height: int) -> list[Line]:
-        view = self.desk.stack.front
-        try:
-            return filled(view.page.draw(width, height), height)
-        except Exception as error:  # a command's cells are computed here, a plugin's too
-            view.close()
-            view.fail(error)
-            return filled(view.page.draw(width, height), height)
 
 
 def _name_of(event: events.Key) -> str:

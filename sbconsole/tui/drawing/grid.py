@@ -10,9 +10,9 @@ from typing import Any
 from rich.cells import cell_len
 
 from sbconsole.model.layout import GAP, fit, pad
-from sbconsole.model.reports import Cell, Column, Facts, Table, Toned, show_cell
+from sbconsole.model.reports import Cell, Column, Facts, Table, Toned
 from sbconsole.model.text import printable
-from sbconsole.tui.drawing.lines import Line, Span, paragraph
+from sbconsole.tui.drawing.lines import Line, Span, cell_span, paragraph
 
 _MEASURED_WHOLE = 60  # rows; a longer table's columns widen as wider rows come into view
 
@@ -27,7 +27,7 @@ class Grid:
         self._wanted = [0] * len(table.columns)
         self._widths: dict[int, int] = {}
         self._width = 0
-        self._cells: dict[int, list[tuple[str, str]]] = {}
+        self._cells: dict[int, Line] = {}
         self._searched: dict[int, tuple[Any, str]] = {}
         self._in_order: Sequence[Any] = table.rows
 
@@ -78,7 +78,7 @@ class Grid:
     def measure(self, visible: range) -> None:
         """Columns only ever widen, so that they keep still as numbers change."""
         for index in range(len(self.rows)) if len(self.rows) <= _MEASURED_WHOLE else visible:
-            lengths = (cell_len(text) for text, _ in self._cells_at(index))
+            lengths = (cell_len(cell.text) for cell in self._cells_at(index))
             self._wanted = list(map(max, self._wanted, lengths))
         wanted = list(map(max, self._wanted, map(cell_len, self._titles())))
         self._widths = fit(self.table.columns, wanted, self._width)
@@ -93,7 +93,7 @@ class Grid:
         return self._joined(self._cells_at(index)) if self.rows else self._instead_of_rows()[index]
 
     def header(self) -> Line:
-        return self._joined([(title, "accent") for title in self._titles()])
+        return self._joined([Span(title, "accent") for title in self._titles()])
 
     def in_full(self, index: int, *, only_cut: bool = False) -> Facts:
         """A row's cells, or only those that did not fit."""
@@ -101,7 +101,7 @@ class Grid:
             [
                 (column.title.capitalize(), column.cell(self.rows[index]))
                 for i, column in enumerate(self.table.columns)
-                if (text := self._cells_at(index)[i][0].strip())
+                if (text := self._cells_at(index)[i].text.strip())
                 and (not only_cut or cell_len(text) > self._widths.get(i, cell_len(text)))
             ]
         )
@@ -119,18 +119,18 @@ class Grid:
             titles[self._sorted_by] += "↓" if self._reversed else "↑"
         return titles
 
-    def _joined(self, cells: Sequence[tuple[str, str]]) -> Line:
+    def _joined(self, cells: Line) -> Line:
         columns = self.table.columns
         return [
-            Span(_fitted(cells[i][0], width, columns[i]) + " " * GAP, cells[i][1])
+            Span(_fitted(cells[i].text, width, columns[i]) + " " * GAP, cells[i].role)
             for i, width in self._widths.items()
             if width
         ]
 
-    def _cells_at(self, index: int) -> list[tuple[str, str]]:
+    def _cells_at(self, index: int) -> Line:
         if index not in self._cells:
             row = self.rows[index]
-            self._cells[index] = [show_cell(column.cell(row)) for column in self.table.columns]
+            self._cells[index] = [cell_span(column.cell(row)) for column in self.table.columns]
         return self._cells[index]
 
     def _sort(self) -> None:
@@ -160,9 +160,10 @@ class Grid:
         self.rows = [row for row in self._in_order if (id(row) in found) != inverted]
 
     def _searchable(self, row: Any) -> str:
-        """The row's name and its prose. Numbers are left out, or rows would come and go."""
+        """The row's name and its main words. Numbers are left out, or rows would come and go."""
         table = self.table
-        cells = [_value(c.cell(row)) for c in table.columns if c.flexible or not table.key]
+        columns = (c for c in table.columns if c.flexible or not (c.numeric or c.optional))
+        cells = [_value(column.cell(row)) or "" for column in columns]
         return f"{table.key(row) if table.key else ''} {' '.join(map(str, cells))}".casefold()
 
 

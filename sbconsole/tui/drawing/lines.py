@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
+from sbconsole.model.reports import Cell, Tone, show_cell
 from sbconsole.model.text import printable_lines
 
 
@@ -18,6 +19,13 @@ class Span(NamedTuple):
 
 
 Line = list[Span]
+
+
+def cell_span(cell: Cell) -> Span:
+    """A sparkline is solid ink, which would outshine the words in the text's own colour."""
+    text, tone = show_cell(cell)
+    is_chart = tone is Tone.PLAIN and text.strip() and not text.strip(" ▁▂▃▄▅▆▇█")
+    return Span(text, "chart" if is_chart else tone)
 
 
 def text_of(line: Line) -> str:

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from sbconsole.model.layout import GAP, fit, pad
 from sbconsole.model.reports import Block, Facts, Lines, Table, show_cell
 from sbconsole.model.text import printable
-from sbconsole.tui.drawing.lines import Line, Span, paragraph, text_of, wrap
+from sbconsole.tui.drawing.lines import Line, Span, cell_span, paragraph, text_of, wrap
 
 _UNLIMITED = 100_000
 
@@ -71,16 +71,15 @@ def _table(table: Table[Any], width: int) -> Iterator[Line]:
         yield from paragraph(table.empty, width, "muted")
         return
     columns = table.columns
-    rows: list[list[tuple[str, str]]]
-    rows = [[show_cell(column.cell(row)) for column in columns] for row in table.rows]
+    rows = [[cell_span(column.cell(row)) for column in columns] for row in table.rows]
     if any(column.title for column in columns):
-        rows.insert(0, [(printable(column.title), "accent") for column in columns])
-    wanted = [max(1, *(cell_len(text) for text, _ in cells)) for cells in zip(*rows, strict=True)]
+        rows.insert(0, [Span(printable(column.title), "accent") for column in columns])
+    wanted = [max(1, *(cell_len(cell.text) for cell in cells)) for cells in zip(*rows, strict=True)]
     widths = fit(columns, wanted, width)
     for cells in rows:
-        wrapped = (wrap(cells[i][0], room) for i, room in widths.items())
+        wrapped = (wrap(cells[i].text, room) for i, room in widths.items())
         for parts in zip_longest(*wrapped, fillvalue=""):
             yield [
-                Span(" " * GAP * bool(i) + pad(part, room, right=columns[i].numeric), cells[i][1])
-                for part, (i, room) in zip(parts, widths.items(), strict=True)
+                cells[i]._replace(text=" " * GAP * bool(i) + pad(s, room, right=columns[i].numeric))
+                for s, (i, room) in zip(parts, widths.items(), strict=True)
             ]

@@ -24,6 +24,7 @@ NO_COLOUR: Theme = {
         "muted": "none",
         "heading": "bold",
         "accent": "bold",
+        "chart": "none",
         "good": "none",
         "warning": "bold",
         "critical": "bold underline",

@@ -135,11 +135,17 @@ class ResultView(View):
         super().__init__(invocation.line, command=invocation.command)
         self._start = partial(start, invocation)
         self._backend = backend
+        self._job: Job | None = None
         self._rereads = bool(self.command and self.command.name in _REREAD)
 
     def cover(self) -> None:
         if self._rereads:
             self.close()
+
+    def refresh(self) -> None:
+        if self._job and self._job.has_changed_things:
+            raise BadInput("This made changes, so it is run again only if you give it again.")
+        super().refresh()
 
     async def _fill(self) -> None:
         self.activity = "reading"
@@ -157,7 +163,7 @@ class ResultView(View):
             await asyncio.sleep(_REREAD_EVERY)
 
     async def _result(self) -> Report | Listing | Comparison:
-        job = self._start()
+        job = self._job = self._start()
 
         def meanwhile() -> None:
             report, job.so_far = job.so_far, None

@@ -1,0 +1,177 @@
+import pytest
+
+from sbconsole.commands.script_text import read_script
+from sbconsole.config import bundled
+from tests.support.sandbox import message
+
+
+@pytest.fixture(autouse=True)
+def _orders(sandbox):
+    sandbox.queue("east/mail")
+    sandbox.queue("east/orders")
+    sandbox.seed_dead("east/orders", message('{"total": 12}', "first", tenant="acme"), "second")
+
+
+async def test_enter_drills_from_entity_to_message_and_escape_comes_back(open_console):
+    async with open_console("status east") as console:
+        await console.sees("east/orders")
+        console.press("down", "enter")
+        await console.sees("status east › peek east/orders --dlq", "second")
+        console.press("enter")
+        await console.sees('"total": 12', "tenant +string +acme", "--seq 1")
+        console.press("escape", "escape")
+        await console.selects("east/orders")
+
+
+async def test_a_live_view_follows_the_service_and_keeps_the_selection(sandbox, open_console):
+    async with open_console("status east") as console:
+        await console.sees("east/orders")
+        console.press("down")
+        sandbox.queue("east/archive")
+        console.press("ctrl+r")
+        await console.sees("east/archive")
+        assert "east/orders" in console.selected
+
+
+async def test_a_dead_namespace_is_counted_and_its_note_stays_in_view(sandbox, open_console):
+    sandbox.fault("north", "outage")
+    async with open_console("status", timeout=1) as console:
+        await console.sees("6/7 live", r"! north: (?!no answer yet)")
+
+
+async def test_a_filter_narrows_as_it_is_typed_and_escape_clears_it(open_console):
+    async with open_console("status east") as console:
+        await console.sees("east/mail")
+        console.press("/", *"ord")
+        await console.no_longer_sees("east/mail")
+        console.press("enter", "escape")
+        await console.sees("east/mail")
+
+
+async def test_messages_are_read_only_as_the_operator_scrolls(sandbox, open_console):
+    sandbox.seed("east/mail", 300)
+    async with open_console("peek east/mail") as console:
+        await console.sees(r"1/250\+ \(300 in all\)")
+        console.press("G")
+        await console.sees("250/300 ")
+
+
+async def test_the_where_key_puts_the_cursor_inside_a_filter(open_console):
+    async with open_console("peek east/orders --dlq") as console:
+        await console.sees("second")
+        console.press("w", *"tenant = 'acme'", "enter")
+        await console.sees("--where \"tenant = 'acme'\"", "first", " 1/1 ")
+
+
+async def test_copies_are_shown_side_by_side_with_their_differences(sandbox, open_console):
+    sandbox.seed("east/mail", message("one", "same"), message("two", "same"))
+    async with open_console("dedup-audit east/mail") as console:
+        await console.selects("same")
+        console.press("enter")
+        await console.sees("≠ one +│≠ two")
+
+
+async def test_text_from_a_message_is_neither_markup_nor_an_escape(sandbox, open_console):
+    sandbox.seed("east/mail", message("[/bold] $x", "[red]a", note="\x1b]0;title\x07"))
+    async with open_console("peek east/mail", size=(160, 50)) as console:
+        await console.sees(r"\[red\]a", r"\[/bold\] \$x", r"1b\]0;title")
+        assert "\x1b" not in console.text
+
+
+async def test_a_wrong_command_stays_in_the_bar_with_its_reason(open_console):
+    async with open_console("peak east/orders") as console:
+        await console.sees("Did you mean peek", ": peak east/orders")
+
+
+async def test_a_wrong_address_suggests_the_nearest(open_console):
+    async with open_console("peek east/ordres") as console:
+        await console.sees("Did you mean east/orders")
+
+
+async def test_a_commands_help_is_shown(open_console):
+    async with open_console("peek --help") as console:
+        await console.sees("Usage: sbconsole peek")
+
+
+async def test_search_goes_to_an_address(open_console):
+    async with open_console("status east") as console:
+        await console.sees("east/orders")
+        console.press("ctrl+p", *"orders queue", "enter")
+        await console.sees("› status east/orders")
+
+
+async def test_a_remapped_key_works_and_is_the_one_shown(cli, open_console):
+    cli.configure('[console.keys]\npeek = "f2"')
+    async with open_console("status east") as console:
+        await console.sees("f2 peek")
+        console.press("f2")
+        await console.sees("› peek east/mail")
+
+
+async def test_the_command_line_is_copied_ready_for_a_shell(open_console):
+    async with open_console("peek east/orders --dlq") as console:
+        console.press("y")
+        await console.sees("Sent to the clipboard")
+        assert console.app.clipboard == "sbconsole peek east/orders --dlq"
+
+
+async def test_saving_never_overwrites(tmp_path, open_console):
+    (tmp_path / "a").write_text("mine")
+    async with open_console("status east") as console:
+        await console.sees("east/orders")
+        console.press("ctrl+s", "ctrl+u", "a", "enter")
+        await console.sees("File exists")
+        console.press("b", "enter")
+        await console.sees("Saved")
+    assert (tmp_path / "a").read_text() == "mine"
+    assert "east/orders" in (tmp_path / "ab").read_text()
+
+
+async def test_the_session_is_saved_as_a_script_that_run_reads_back(tmp_path, open_console):
+    lines = ["status east", """peek east/orders --where 'body = '"'"'$5 #1'"'"''"""]
+    async with open_console(lines[0]) as console:
+        console.run(lines[1])
+        console.press("W", "ctrl+u", "s", "enter")
+        await console.sees("Saved")
+    first, second = (step.invocation for step in read_script(tmp_path / "s", []))
+    assert (first.line, second.arguments["where"]) == (lines[0], "body = '$5 #1'")
+
+
+async def test_a_locale_without_utf8_gets_plain_ascii(monkeypatch, open_console):
+    monkeypatch.setattr("locale.getencoding", lambda: "ANSI_X3.4-1968")
+    async with open_console("status east") as console:
+        await console.sees(">east/mail")
+        console.press("?")
+        await console.sees(r"\+- Keys")
+        assert console.text.isascii()
+
+
+async def test_without_colour_the_selection_is_still_marked(monkeypatch, open_console):
+    monkeypatch.setenv("NO_COLOR", "1")
+    async with open_console("status east") as console:
+        await console.selects("east/mail")
+        styles = {segment.text: segment.style for strip in console.strips for segment in strip}
+    assert all(style.color.is_default and style.bgcolor.is_default for style in styles.values())
+    assert next(style for text, style in styles.items() if "east/mail" in text).reverse
+
+
+async def test_a_users_theme_is_used_and_a_bad_one_is_named(tmp_path, cli, open_console):
+    folder = tmp_path / "config/sbconsole/themes"
+    folder.mkdir(parents=True)
+    dark = (bundled.folder("themes") / "dark.toml").read_text()
+    (folder / "mine.toml").write_text(dark.replace("#232832", "#123456"))
+    (folder / "bad.toml").write_text("[styles]")
+    cli.configure('[console]\ntheme = "Mine"')
+    async with open_console(size=(200, 24)) as console:
+        await console.sees("bad.toml: styles.plain is missing")
+        assert next(iter(console.strips[0])).style.bgcolor.name == "#123456"
+
+
+async def test_any_size_of_terminal_is_survived(open_console):
+    async with open_console("peek east/orders --dlq") as console:
+        await console.sees("second")
+        console.press("?")
+        for size in [(3, 2), (31, 11), (200, 60)]:
+            await console.pilot.resize_terminal(*size)
+        console.press("escape")
+        await console.sees("BODY +│ Sequence number")

@@ -1,0 +1,70 @@
+"""What only a real terminal shows: signals, hang-ups, the editor and the way out."""
+
+import signal
+import sys
+
+import pytest
+
+from tests.support.terminal import Terminal
+
+LEAVES_THE_ALTERNATE_SCREEN = b"\x1b[?1049l"
+
+
+@pytest.fixture(autouse=True)
+def _orders(sandbox):
+    sandbox.queue("east/orders")
+    sandbox.seed_dead("east/orders", 200)
+
+
+def start_a_slow_replay(terminal):
+    terminal.sees("live")
+    terminal.type(":replay east/orders --rate 10 --yes\r")
+    terminal.sees(r"[1-9]\d*%")
+
+
+def assert_stopped_at_a_safe_point(cli, sandbox):
+    [run] = cli.json("journal list")["runs"]
+    counts = sandbox.counts("east/orders")
+    assert (run["status"], run["closed"]) == ("partial", False)
+    assert counts.active + counts.dead_letter == 200
+
+
+def test_without_a_terminal_it_says_what_to_do(cli):
+    process = cli.spawn("")
+    assert "The console needs a terminal" in process.communicate()[1]
+    assert process.returncode == 2
+
+
+def test_a_lost_terminal_stops_the_run_and_ends_the_process(cli, sandbox):
+    with Terminal(cli.words("")) as terminal:
+        start_a_slow_replay(terminal)
+        terminal.hang_up()
+        assert terminal.exit_code() == 4
+    assert_stopped_at_a_safe_point(cli, sandbox)
+
+
+def test_sigterm_stops_the_run_restores_the_terminal_and_says_how_to_go_on(cli, sandbox):
+    with Terminal(cli.words("")) as terminal:
+        start_a_slow_replay(terminal)
+        terminal.process.send_signal(signal.SIGTERM)
+        assert terminal.exit_code() == 4
+    assert b"To go on: journal resume" in terminal.output.split(LEAVES_THE_ALTERNATE_SCREEN)[1]
+    assert_stopped_at_a_safe_point(cli, sandbox)
+
+
+def test_a_message_is_edited_in_the_operators_editor(cli, sandbox, tmp_path):
+    editor = tmp_path / "editor.py"
+    editor.write_text(
+        "import pathlib, sys\n"
+        "path = pathlib.Path(sys.argv[1])\n"
+        "path.write_text(path.read_text().replace('\"n\"', '\"edited\"'))\n"
+    )
+    with Terminal(cli.words(""), EDITOR=f"{sys.executable} {editor}") as terminal:
+        terminal.sees("live")
+        terminal.type(":replay east/orders --seq 1 --edit\r")
+        terminal.sees("Go ahead")
+        terminal.type("\t\r")
+        terminal.sees("Done")
+        terminal.type("\rq")
+        assert terminal.exit_code() == 0
+    assert b'"edited"' in sandbox.messages("east/orders")[0].raw
