@@ -80,6 +80,8 @@ class Course(Struct, frozen=True):
     """The intended primary."""
     partner: str | None = None
     """The intended secondary, if the run ends by pairing."""
+    clears: tuple[str, ...] = ()
+    """The only namespaces whose entities the run may delete."""
 
 
 class Fence(Struct, frozen=True):

@@ -1,0 +1,158 @@
+"""Where a Geo-DR alias stands, and the steps that move or pair it."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import partial
+
+from sbconsole.azure.resources import ResourceId
+from sbconsole.model.address import Address
+from sbconsole.model.errors import ConsoleError, ServiceError
+from sbconsole.model.pairs import GEO_DR, Pair, find_pairs
+from sbconsole.model.resources import Alias, AliasRole, Resource
+from sbconsole.model.text import command_line, count_of
+from sbconsole.operations.board import Board, Reads
+from sbconsole.operations.context import Context
+from sbconsole.operations.failover import calls, verify
+from sbconsole.operations.failover.calls import Call, Stage
+from sbconsole.operations.failover.drive import Drive, TimedOut
+from sbconsole.operations.failover.intent import Request
+
+_SYNC_PATIENCE = 120.0
+_FIRST_COPY_PATIENCE = 3600.0  # 50 to 100 entities and rules a minute
+_STAGES = {"Succeeded": Stage.IDLE, "Failed": Stage.FAILED}
+
+
+def live_pair(board: Board, name: str) -> Pair:
+    """From what ARM says now. A stored role may be the very one that has since changed."""
+    live = {
+        n: r.resource for n, r in board.readings.items() if r.resource and r.resource_contact.ok
+    }
+    for pair in find_pairs(live, board.settings.name_of):
+        if pair.name == name and pair.scheme == GEO_DR:
+            return pair
+    gaps = " ".join(board.gaps(Reads.RESOURCES))
+    raise ServiceError(f"ARM cannot say where the alias {name} points now. {gaps}".strip())
+
+
+def live_resource(board: Board, namespace: str) -> Resource:
+    reading = board.readings.get(namespace)
+    if reading is None or board.settings.namespaces[namespace].resource_id is None:
+        raise ConsoleError(f"{namespace} must be in the config, with its resource_id.")
+    if reading.resource is None or not reading.resource_contact.ok:
+        raise ServiceError(f"ARM must answer for {namespace}. {reading.resource_contact.cause}")
+    return reading.resource
+
+
+def in_one_subscription(board: Board, *namespaces: str) -> bool:
+    """As far as the config tells. A safe failover needs it."""
+    configs = [board.settings.namespaces.get(name) for name in namespaces]
+    ids = [ResourceId.parse(c.resource_id.lower()) for c in configs if c and c.resource_id]
+    return len({each.subscription for each in ids}) <= 1
+
+
+def forced(request: Request) -> str:
+    return request.line(force=True, accept_data_loss=True, stop_after=None)
+
+
+def _alias_on(resource: Resource, name: str) -> Alias:
+    if alias := resource.alias(name):
+        return alias
+    raise ConsoleError(
+        f"{ResourceId.parse(resource.id).name} is no longer part of the alias {name}: someone "
+        "else has changed the pairing. Look at: pairs. Then give this run up: journal abandon"
+    )
+
+
+async def await_sync(drive: Drive) -> None:
+    """Shows what a safe failover would wait for unseen. Azure still waits if we cannot tell."""
+
+    async def outstanding() -> str | None:
+        with suppress(ConsoleError):
+            primary = await calls.read(drive.context, drive.course.source)
+            if pending := _alias_on(primary, drive.request.name).pending_operations:
+                return f"{count_of(pending, 'replication operation')} pending"
+        return None
+
+    try:
+        await drive.wait("entity changes to reach the secondary", outstanding, _SYNC_PATIENCE)
+    except TimedOut as error:
+        raise TimedOut(
+            f"{error} Nothing was failed over. Give the command again to wait longer, or "
+            f"give those changes up: {forced(drive.request)}"
+        ) from None
+
+
+async def fail_over(drive: Drive) -> None:
+    request, target = drive.request, drive.course.target
+
+    def stage(resource: Resource) -> Stage:
+        alias = _alias_on(resource, request.name)
+        if alias.role is not AliasRole.SECONDARY and alias.provisioning == "Succeeded":
+            return Stage.DONE
+        return _STAGES.get(alias.provisioning, Stage.UNDER_WAY)
+
+    call = Call(
+        f"the failover of {request.name} to {target}",
+        target,
+        stage,
+        lambda geo: geo.fail_over(request.name, safe=not request.force),
+        overtakes=request.force,
+        advice="" if request.force else f"If it cannot wait: {forced(request)}",
+    )
+    await calls.make(drive, call)
+    drive.report("primary", target)
+    drive.report("protected", False)
+
+
+async def pair(primary: str, secondary: str, drive: Drive) -> None:
+    """Ends once every entity has been copied."""
+    context, name = drive.context, drive.request.name
+
+    def stage(resource: Resource) -> Stage:
+        alias = _alias_on(resource, name)
+        partner = alias.partner and context.settings.name_of(alias.partner)
+        if alias.role is AliasRole.SECONDARY or partner not in (None, secondary):
+            raise ConsoleError(
+                f"{primary} is now {alias.role} with {partner}: this is not our doing."
+            )
+        if alias.role is AliasRole.PRIMARY and alias.provisioning == "Succeeded":
+            return Stage.DONE
+        return _STAGES.get(alias.provisioning, Stage.UNDER_WAY)
+
+    async def uncopied() -> str | None:
+        pending = _alias_on(await calls.read(context, primary), name).pending_operations
+        if pending is None:
+            return "ARM gives no count of pending replication operations"
+        return f"{count_of(pending, 'replication operation')} pending" if pending else None
+
+    partner_id = calls.resource_id(context, secondary)
+    what = f"the pairing of {primary} with {secondary}"
+    await calls.make(drive, Call(what, primary, stage, lambda geo: geo.pair(name, partner_id)))
+    await drive.wait(f"the entities to reach {secondary}", uncopied, _FIRST_COPY_PATIENCE)
+    drive.report("protected", True)
+
+
+async def verify_alias(drive: Drive) -> None:
+    context, name, course = drive.context, drive.request.name, drive.course
+    reading = partial(calls.read, context, course.target)
+    alias = _alias_on(await drive.persist(f"ARM to show {course.target}", reading), name)
+    partner = context.settings.name_of(alias.partner) if alias.partner else None
+    if alias.role is AliasRole.SECONDARY or course.partner not in (None, partner):
+        raise ConsoleError(f"{course.target} is {alias.role} with {partner or 'no partner'}.")
+    await verify.connect(drive, Address(course.target))
+    await _name_closed_entities(context, drive)
+    protection = f"paired with {partner}." if partner else "UNPROTECTED until it is paired again."
+    drive.report("primary", course.target, f"{name} points at {course.target}, {protection}")
+    drive.report("secondary", partner)
+    drive.report("protected", partner is not None)
+
+
+async def _name_closed_entities(context: Context, drive: Drive) -> None:
+    """A fence is copied to the secondary like any other setting, and outlives the failover."""
+    target = drive.course.target
+    board = await context.monitor.read(Reads.DEPTHS | Reads.RESOURCES, [target])
+    for address, entity in board.readings[target].entities.items():
+        if not entity.definition.accepts_sends and not entity.address.subscription:
+            opening = command_line("unfence", address, "--sends")
+            drive.remark(f"closed {address}", f"{address} refuses sends. To open it: {opening}")

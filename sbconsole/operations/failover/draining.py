@@ -1,0 +1,63 @@
+"""Bringing a live Geo-DR primary to rest, and opening its successor."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+
+from sbconsole.model.entities import Kind
+from sbconsole.model.errors import ConsoleError
+from sbconsole.model.text import count_of
+from sbconsole.operations.failover import aliases, fences
+from sbconsole.operations.failover.clearing import list_entities
+from sbconsole.operations.failover.drive import Drive, TimedOut
+
+PATIENCE = 120.0
+
+# Senders are refused all the while, so a backlog that stands still is not waited for. A queue's
+# is moved afterwards. A subscription's can only be archived, which is worth a longer wait.
+_STANDSTILL = {Kind.QUEUE: 2.0, Kind.SUBSCRIPTION: 10.0}
+
+
+async def drain(drive: Drive) -> None:
+    source = drive.course.source
+    try:
+        await fences.fence(drive, await list_entities(drive, source))
+        await _await_consumers(drive)
+        await aliases.await_sync(drive)
+    except ConsoleError:
+        with suppress(ConsoleError):  # the result names any that stay up
+            await fences.lift(drive, fences.raised_in(drive, source))
+        raise
+
+
+async def _await_consumers(drive: Drive) -> None:
+    source = drive.course.source
+    administration = drive.context.azure.administration(source)
+    lowest, fell_at = float("inf"), 0.0
+
+    async def outstanding() -> str | None:
+        nonlocal lowest, fell_at
+        busy = [e for e in await administration.entities() if e.active and e.kind in _STANDSTILL]
+        backlog = sum(entity.active or 0 for entity in busy)
+        if backlog < lowest:
+            lowest, fell_at = backlog, time.monotonic()
+        if time.monotonic() - fell_at >= max((_STANDSTILL[e.kind] for e in busy), default=0):
+            return None
+        return f"{count_of(backlog, 'message')} left on {source}"
+
+    with suppress(TimedOut):
+        await drive.wait(f"consumers to empty {source}", outstanding, PATIENCE)
+
+
+async def fail_over(drive: Drive) -> None:
+    """The secondary has copied the fences, which from now on are its own."""
+    state, course = drive.state, drive.course
+    for address in fences.raised_in(drive, course.source):
+        state.fences.setdefault(address.with_namespace(course.target), state.fences[address])
+    drive.save()
+    await aliases.fail_over(drive)
+
+
+async def unfence(drive: Drive) -> None:
+    await fences.lift(drive, fences.raised_in(drive, drive.course.target))

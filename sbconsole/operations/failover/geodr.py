@@ -1,0 +1,132 @@
+"""Geo-DR: the alias moves, the pairing ends, and every message stays where it was."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from sbconsole.config.hooks import Point
+from sbconsole.model.errors import Refused
+from sbconsole.model.pairs import GEO_DR
+from sbconsole.model.plans import Refusal
+from sbconsole.model.readings import Health, Reading
+from sbconsole.model.text import command_line, count_of
+from sbconsole.model.times import age, show_duration
+from sbconsole.operations.board import Board, Reads
+from sbconsole.operations.context import Context
+from sbconsole.operations.failover import aliases, homecoming
+from sbconsole.operations.failover.drive import Drive
+from sbconsole.operations.failover.hooks import hook_steps
+from sbconsole.operations.failover.intent import Action, Course, Request, State
+from sbconsole.operations.failover.procedure import Cost, Procedure, Side, Step, Toll
+
+
+async def prepare(context: Context, request: Request, earlier: State | None) -> Procedure:
+    if request.action is not Action.FAILOVER:
+        return await homecoming.prepare(context, request, earlier)
+    request.allow_only("a Geo-DR alias", "force")
+    course = earlier.course if earlier else _course(context.monitor.board, request.name)
+    source, target = course.source, course.target
+    namespaces = [name for name in (source, target) if name in context.settings.namespaces]
+    board = await context.monitor.read(Reads.DEPTHS, namespaces)
+    old = board.readings.get(source, Reading(source))
+    stranded = _stranded(old)
+    is_safe_to_come = not request.force and not _has_switched(board, request.name, target)
+    return Procedure(
+        f"{'Force' if request.force else 'Fail'} {request.name} over from {source} to {target}",
+        course,
+        namespaces,
+        [
+            Side(
+                source, "primary, DOWN" if _is_down(old) else "primary", "alone, with its messages"
+            ),
+            Side(target, "secondary", "primary, UNPROTECTED"),
+        ],
+        _steps(context, request, course, stranded),
+        Cost(
+            stranded, Toll(0, f"unless {source} never comes back" if stranded.messages != 0 else "")
+        ),
+        warnings=list(_warnings(request, old)),
+        refusals=list(_against_safe(board, request, course, old)) if is_safe_to_come else [],
+        data={"forced": request.force},
+    )
+
+
+def _course(board: Board, name: str) -> Course:
+    pair = aliases.live_pair(board, name)
+    if pair.primary is None or pair.secondary is None:
+        raise Refused(
+            f"{name} points at {pair.primary} and is not paired, so there is nowhere to fail "
+            f"over to. To pair it: reprotect {name}. To go home: failback {name}"
+        )
+    aliases.live_resource(board, pair.secondary)  # the call goes to it
+    return Course(GEO_DR, pair.primary, pair.secondary)
+
+
+def _has_switched(board: Board, name: str, target: str) -> bool:
+    return any(pair.name == name and pair.primary == target for pair in board.pairs)
+
+
+def _is_down(reading: Reading) -> bool:
+    return reading.contact.health is reading.resource_contact.health is Health.UNREACHABLE
+
+
+def _stranded(old: Reading) -> Toll:
+    if old.read_at is None:
+        return Toll(None, f"whatever {old.name} holds stays there, and it was never read")
+    held, dead = sum(entity.held for entity in old.entities.values()), old.dead or 0
+    kinds = f" ({held - dead:,} waiting, {dead:,} dead)" if dead else ""
+    as_of = "" if old.contact.ok else f", as of {show_duration(age(old.read_at))} ago"
+    return Toll(held, f"they stay on {old.name}{kinds}{as_of}" if held or as_of else "")
+
+
+def _steps(context: Context, request: Request, course: Course, stranded: Toll) -> list[Step]:
+    sync = Step("sync", f"Wait for entity changes to reach {course.target}.", aliases.await_sync)
+    manner = "Forced" if request.force else "Safe"
+    return [
+        *([] if request.force else [sync]),
+        *hook_steps(context, request, Point.BEFORE),
+        Step(
+            "failover",
+            f"{manner} failover: point {request.name} at {course.target}, and end the pairing.",
+            aliases.fail_over,
+            irreversible=True,
+        ),
+        *hook_steps(context, request, Point.PUBLISHERS, Point.CONSUMERS),
+        Step(
+            "verify", f"Read the roles, and connect to {course.target}.", partial(_verify, stranded)
+        ),
+    ]
+
+
+async def _verify(stranded: Toll, drive: Drive) -> None:
+    await aliases.verify_alias(drive)
+    name, source, count = drive.request.name, drive.course.source, stranded.messages
+    rescue = command_line("move", source, drive.course.target)
+    left = "Its messages" if count is None else count_of(count, "message")
+    said = f"Left on {source}: {left.lower()}. To rescue: {rescue}"
+    drive.report("stranded", count, "" if count == 0 else said)
+    drive.remark("next", f"Once {source} is well: failback {name}, or to stay: reprotect {name}")
+
+
+def _warnings(request: Request, old: Reading) -> Iterator[str]:
+    if request.force:
+        alias = old.resource.alias(request.name) if old.resource else None
+        pending = alias.pending_operations if alias and old.resource_contact.ok else None
+        count = "an unknown number" if pending is None else f"{pending:,}"
+        yield f"Entity changes that have not been copied are lost: {count}."
+    elif old.contact.health is Health.UNREACHABLE and not _is_down(old):
+        yield f"{old.name} does not answer. If a safe failover fails: {aliases.forced(request)}"
+    yield f"Clients that are connected may stay on {old.name} until they connect again."
+
+
+def _against_safe(
+    board: Board, request: Request, course: Course, old: Reading
+) -> Iterator[Refusal]:
+    if _is_down(old):
+        why = f"{old.name} is unreachable, and a safe failover needs it."
+    elif not aliases.in_one_subscription(board, course.source, course.target):
+        why = "A safe failover needs both namespaces in one subscription."
+    else:
+        return
+    yield Refusal(f"{why} To force it: {aliases.forced(request)}", "--force")

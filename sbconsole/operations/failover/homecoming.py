@@ -1,0 +1,241 @@
+"""Geo-DR's `reprotect` and `failback`. Azure has no call for either: both begin by pairing anew."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import partial
+
+from sbconsole.config.hooks import Point
+from sbconsole.model.entities import Kind
+from sbconsole.model.errors import BadInput, Refused, did_you_mean
+from sbconsole.model.pairs import GEO_DR, Pair
+from sbconsole.model.plans import Refusal
+from sbconsole.model.text import count_of
+from sbconsole.model.times import show_duration
+from sbconsole.operations.board import Reads
+from sbconsole.operations.context import Context
+from sbconsole.operations.failover import aliases, draining, inventory, pairing
+from sbconsole.operations.failover.clearing import Clearing
+from sbconsole.operations.failover.hooks import hook_steps
+from sbconsole.operations.failover.intent import Action, Course, Request, State, past_runs
+from sbconsole.operations.failover.pairing import Outlook
+from sbconsole.operations.failover.procedure import Cost, Procedure, Side, Step, Toll
+
+
+async def prepare(context: Context, request: Request, earlier: State | None) -> Procedure:
+    """`live` is the primary when the run begins; `other` is first made its secondary."""
+    request.allow_only("a Geo-DR alias", "stranded", "delete_entities", "to", "partner", "force")
+    chosen = _chosen(context, request)
+    course = earlier.course if earlier else _course(context, request, chosen)
+    is_failback = request.action is Action.FAILBACK
+    live, other = course.source, course.target if is_failback else str(course.partner)
+    if chosen not in (None, other):
+        raise Refused(f"The unfinished run goes to {other}. Finish it, or: journal abandon --last")
+    await context.monitor.read(Reads.DEPTHS, [live, other])
+    steps = [*_pairing_steps(request, course, live, other)]
+    steps += _return_steps(context, request, course) if is_failback else []
+    steps.append(
+        Step("verify", f"Read the roles, and connect to {course.target}.", aliases.verify_alias)
+    )
+    to_do = [step.name for step in steps if not earlier or step.name not in earlier.done]
+    outlook = await _outlook(context, request, course, other, to_do)
+    if is_failback:
+        _add_return(context, request, course, to_do, outlook)
+    title = f"Fail {request.name} back from" if is_failback else f"Protect {request.name}: pair"
+    return Procedure(
+        f"{title} {live} {'to' if is_failback else 'with'} {other}",
+        course,
+        [live, other],
+        _sides(context, request, course, other),
+        steps,
+        _cost(context, request, course, outlook, to_do),
+        outlook.blocks,
+        outlook.warnings,
+        outlook.refusals,
+        {
+            "lacking": outlook.lacking,
+            "stranded": [vars(h) | {"place": str(h.place)} for h in outlook.survey.holdings],
+            "archives": [],
+            "moves": [],
+        },
+    )
+
+
+def _chosen(context: Context, request: Request) -> str | None:
+    if request.partner and (request.to or request.delete_entities or request.stranded):
+        raise BadInput(
+            "--partner takes an empty namespace and deletes nothing, so it does not go with "
+            "--to, --stranded or --delete-entities."
+        )
+    name, known = request.partner or request.to, context.settings.namespaces
+    if name and name not in known:
+        raise BadInput(f"There is no namespace {name} in the config.{did_you_mean(name, known)}")
+    return name
+
+
+def _course(context: Context, request: Request, chosen: str | None) -> Course:
+    board, name = context.monitor.board, request.name
+    pair = aliases.live_pair(board, name)
+    live, is_failback = str(pair.primary), request.action is Action.FAILBACK
+    if pair.secondary and not is_failback and pair.state != "failed":
+        raise Refused(f"{name} is paired already: {live} with {pair.secondary}.")
+    other = chosen or _former_primary(context, request, pair)
+    if other == live:
+        raise Refused(f"{name} points at {live} already.")
+    if pair.secondary not in (None, other):
+        raise Refused(f"{name} is paired with {pair.secondary}, not with {other}.")
+    for side in (live, other):
+        aliases.live_resource(board, side)
+    emptied = () if pair.secondary or request.partner else (other,)
+    if not is_failback:
+        return Course(GEO_DR, live, live, other, emptied)
+    if request.partner:
+        return Course(GEO_DR, live, other)
+    return Course(GEO_DR, live, other, live, (*emptied, live))
+
+
+def _former_primary(context: Context, request: Request, pair: Pair) -> str:
+    """Azure forgets it at the failover, so it comes from the journal or from stored readings."""
+    name = request.name
+    if arrival := _last_arrival(context, name, str(pair.primary)):
+        state = arrival[0]
+        if state.request.action is request.action is Action.FAILBACK:
+            hint = "" if pair.secondary else f" To pair it: reprotect {name}"
+            raise Refused(f"{name} is at home, on {pair.primary}.{hint}")
+        return state.course.source
+    reigns = (r for reading in context.monitor.board.readings.values() for r in reading.reigns)
+    former = {reign.primary for reign in reigns if reign.alias == name} - {pair.primary}
+    if len(former) == 1:
+        return former.pop()
+    raise Refused(
+        f"{name} points at {pair.primary}, and no failover to it is on record here. Name the old "
+        f"primary: {request.line(to=pair.secondary or 'NAMESPACE')}"
+    )
+
+
+def _last_arrival(context: Context, name: str, primary: str) -> tuple[State, datetime] | None:
+    for entry, state in past_runs(context.journal, name):
+        if state.request.action is not Action.REPROTECT and state.course.target == primary:
+            return state, entry.ended_at or entry.started_at
+    return None
+
+
+def _pairing_steps(request: Request, course: Course, live: str, other: str) -> Iterator[Step]:
+    if other in course.clears:
+        old = Clearing(other, live, request.stranded)
+        rescues = {
+            "move": f"Move its queues' messages to {live}, and archive the rest.",
+            "archive": "Archive all its messages. None is delivered.",
+        }
+        yield Step("fence", f"Stop sends to {other}.", old.fence)
+        rescue = rescues.get(request.stranded or "", "Peek at all that it holds.")
+        yield Step("rescue", rescue, old.rescue, irreversible=request.stranded == "move")
+        yield Step("delete", _deletion(other), old.delete, irreversible=True)
+    summary = f"Have {other} as the secondary, with every entity copied."
+    yield Step("pair", summary, partial(aliases.pair, live, other))
+
+
+def _return_steps(context: Context, request: Request, course: Course) -> Iterator[Step]:
+    live, home = course.source, course.target
+    leftovers = Clearing(live, home, "move")  # these are fresh, whatever --stranded says
+    longest = show_duration(context.patience(draining.PATIENCE))
+    yield from hook_steps(context, request, Point.BEFORE)
+    summary = f"Stop sends to {live}. Wait while its backlog falls, for up to {longest}."
+    yield Step("drain", summary, draining.drain)
+    summary = f"{'Forced' if request.force else 'Safe'} failover: point {request.name} at {home}."
+    yield Step("failover", summary, draining.fail_over, irreversible=True)
+    yield Step("unfence", f"Allow sends on {home}, which copied the fences.", draining.unfence)
+    yield from hook_steps(context, request, Point.PUBLISHERS, Point.CONSUMERS)
+    summary = f"Move what is left in {live}'s queues to {home}, and archive the rest."
+    yield Step("rescue-leftovers", summary, leftovers.rescue, irreversible=True)
+    if course.partner:
+        yield Step("delete-leftovers", _deletion(live), leftovers.delete, irreversible=True)
+        summary = f"Have {live} as the secondary again."
+        yield Step("pair-again", summary, partial(aliases.pair, home, live))
+
+
+def _deletion(namespace: str) -> str:
+    return f"Peek again, save the definitions, and delete every entity of {namespace}."
+
+
+async def _outlook(
+    context: Context, request: Request, course: Course, other: str, to_do: Sequence[str]
+) -> Outlook:
+    live, outlook = course.source, Outlook()
+    if "delete" in to_do:
+        arrival = _last_arrival(context, request.name, live)
+        left_at = arrival[1] if arrival else None
+        outlook = await pairing.of_old_primary(context, request, other, live, left_at)
+    if "pair" in to_do:
+        outlook.refusals += pairing.mismatches(context, request.name, live, other)
+        is_paired = aliases.live_resource(context.monitor.board, other).aliases
+        if "delete" not in to_do and not is_paired and pairing.entities_of(context, other):
+            reason = f"{other} has entities, and Azure pairs only with an empty namespace."
+            outlook.refusals.append(Refusal(reason))
+    for namespace in (live, other):
+        outlook.refusals += pairing.wrong_host(context, namespace)
+    return outlook
+
+
+def _add_return(
+    context: Context, request: Request, course: Course, to_do: Sequence[str], outlook: Outlook
+) -> None:
+    board, live, home = context.monitor.board, course.source, course.target
+    if "drain" in to_do:
+        entities = pairing.entities_of(context, live)
+        outlook.warnings.append(
+            "Senders are refused from drain until unfence: as long as Azure's failover takes, "
+            "which is minutes. Make sure that they retry."
+        )
+        if backlog := sum(e.active or 0 for e in entities if e.kind is Kind.SUBSCRIPTION):
+            outlook.warnings.append(
+                f"Subscriptions on {live} hold {count_of(backlog, 'message')}. What consumers do "
+                "not take during the drain is only archived."
+            )
+        if course.partner:
+            outlook.refusals += pairing.mismatches(context, request.name, home, live)
+        if not (request.force or aliases.in_one_subscription(board, live, home)):
+            why = "A safe failover needs both namespaces in one subscription."
+            outlook.refusals.append(Refusal(f"{why} Give: {aliases.forced(request)}", "--force"))
+    if "delete-leftovers" in to_do and (held := board.readings[live].entities.values()):
+        asked = {refusal.flag for refusal in outlook.refusals}
+        guards = pairing.guards(request, live, list(inventory.obstacles(held)))
+        outlook.refusals += [guard for guard in guards if guard.flag not in asked]
+    if not course.partner:
+        name = request.name
+        outlook.warnings.append(
+            f"{name} ends UNPROTECTED, and {live} fenced. See: reprotect {name}"
+        )
+
+
+def _sides(context: Context, request: Request, course: Course, other: str) -> list[Side]:
+    live, is_paired = course.source, other not in course.clears and not request.partner
+    count = len(context.monitor.board.readings[other].entities)
+    was = "secondary" if is_paired else f"alone, {count_of(count, 'entity', 'entities')}"
+    before = "primary" if is_paired else "primary, UNPROTECTED"
+    if request.action is Action.REPROTECT:
+        return [Side(live, before, "primary"), Side(other, was, "secondary")]
+    if course.partner:
+        return [Side(live, before, "secondary"), Side(other, was, "primary")]
+    return [Side(live, before, "alone, fenced"), Side(other, was, "primary, UNPROTECTED")]
+
+
+def _cost(
+    context: Context, request: Request, course: Course, outlook: Outlook, to_do: Sequence[str]
+) -> Cost:
+    survey = outlook.survey
+    moving = survey.movable if request.stranded != "archive" else 0
+    archived, doubts = survey.messages - moving, list(survey.doubts)
+    if "rescue-leftovers" in to_do:
+        reading = context.monitor.board.readings[course.source]
+        archived += sum(
+            entity.dead if entity.kind is Kind.QUEUE else entity.held
+            for entity in reading.entities.values()
+        )
+        doubts += inventory.obstacles(reading.entities.values()) if course.partner else ()
+    return Cost(
+        Toll(archived, "archived, and not delivered until you send them" if archived else ""),
+        Toll(None, "whatever is where no peek reaches") if doubts else Toll(0),
+        Toll(moving, "at most, if they were sent again since; ids are kept" if moving else ""),
+    )

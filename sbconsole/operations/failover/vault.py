@@ -1,0 +1,146 @@
+"""What a run keeps of a namespace before emptying it: archives of messages, and definitions."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, aclosing
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from sbconsole.amqp.message import Message
+from sbconsole.model.address import Address, Place
+from sbconsole.model.encoding import from_json, to_builtins, to_json
+from sbconsole.model.entities import Entity, Kind
+from sbconsole.model.errors import BadInput, StoreUnusable
+from sbconsole.model.text import command_line, count_of
+from sbconsole.operations.archives import ArchiveWriter, read_archive
+from sbconsole.operations.failover.drive import Drive
+from sbconsole.operations.peek import scan
+
+DEFINITIONS_VERSION = 1
+
+_LONGEST_NAME = 200
+
+Identity = tuple[int, datetime | None, bytes]
+
+
+class Vault:
+    def __init__(self, drive: Drive, namespace: str) -> None:
+        self._drive = drive
+        self._namespace = namespace
+        self.folder = drive.context.state_dir.absolute() / "archives" / drive.run.id / namespace
+
+    def file(self, address: Address, part: str) -> Path:
+        name = address.path.replace("/", "~")  # as ARM writes it
+        if len(name.encode()) > _LONGEST_NAME:
+            name = f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+        return self.folder / f"{name}.{part}.jsonl"
+
+    async def keep(self, place: Place, wanted: Callable[[Message], bool] = lambda _: True) -> int:
+        """Archives the wanted messages, and reads them back. Returns how many it saw in all."""
+        drive, path = self._drive, self.file(place.address, place.sub_queue)
+        known, seen = _identities(path), 0
+        added: set[Identity] = set()
+        with ExitStack() as stack:
+            writer = None
+            async with aclosing(scan(drive.context, place)) as pages:
+                async for page in pages:
+                    drive.check_stop()
+                    seen += len(page)
+                    if new := [m for m in page if wanted(m) and _identity(m) not in known]:
+                        writer = writer or stack.enter_context(ArchiveWriter(path))
+                        writer.write(place, new)
+                        added.update(map(_identity, new))
+                    drive.run.progress(f"Peeked {seen:,} in {place}", seen)
+        if added and not added <= (known := _identities(path)):
+            raise StoreUnusable(f"{path} does not read back as it was written.")
+        if known:
+            self._report(place, path, len(known))
+        return seen
+
+    def read_back_moved(self, address: Address, expected: int) -> None:
+        """A moved copy keeps its id, so the target may have dropped it as a duplicate."""
+        path = self.file(address, "moved")
+        if (found := len(_identities(path))) < expected:
+            raise StoreUnusable(f"{path} holds {found:,} of the {expected:,} messages that moved.")
+
+    def _report(self, place: Place, path: Path, count: int) -> None:
+        drive = self._drive
+        sending = command_line("send", place.address.inlet.with_namespace(drive.request.name), path)
+        record = {"source": str(place), "file": str(path), "messages": count, "send": sending}
+        archives = drive.state.results.get("archives", [])
+        if record not in archives:
+            others = [other for other in archives if other["file"] != record["file"]]
+            drive.report("archives", [*others, record])
+            reach = " to its whole topic" if place.address.subscription else ""
+            said = f"Archived, NOT delivered: {count_of(count, 'message')} of {place}."
+            drive.remark(f"archive {place}", f"{said} To send{reach}: {sending}")
+
+    async def keep_definitions(self, entities: Sequence[Entity]) -> None:
+        """Adds to what an earlier try saved, since that may have deleted some of them."""
+        path = self.folder / "definitions.json"
+        records = {entity.address.path: await self._definition(entity) for entity in entities}
+        try:
+            earlier = from_json(path.read_bytes(), dict)["entities"] if path.exists() else {}
+            document = {"version": DEFINITIONS_VERSION, "entities": records | earlier}
+            _replace(path, msgspec.json.format(to_json(document)))
+        except OSError as error:
+            raise StoreUnusable(f"{path} cannot be written: {error.strerror}.") from error
+        except msgspec.DecodeError as error:
+            raise StoreUnusable(f"{path} cannot be read back: {error}.") from error
+        saved = self._drive.state.results.get("definitions", {})
+        self._drive.report("definitions", saved | {self._namespace: path})
+        self._drive.remark(f"definitions {self._namespace}", f"Definitions are saved in {path}")
+
+    async def _definition(self, entity: Entity) -> dict[str, Any]:
+        settings = msgspec.structs.asdict(entity.definition)
+        if fence := self._drive.state.fences.get(entity.address):
+            settings["status"] = fence.status
+        record = {"kind": entity.kind, "settings": settings}
+        if entity.kind is Kind.SUBSCRIPTION:
+            administration = self._drive.context.azure.administration(self._namespace)
+            reading = partial(administration.rules, entity.address)
+            rules = await self._drive.persist(f"the rules of {entity.address}", reading)
+            record["rules"] = to_builtins(rules)
+        return record
+
+
+def _identity(message: Message) -> Identity:
+    """A sequence number alone would not do: an entity that is made anew starts again from 1."""
+    return (
+        message.sequence_number,
+        message.enqueued_at,
+        hashlib.sha256(message.encoded_body).digest(),
+    )
+
+
+def _identities(path: Path) -> set[Identity]:
+    if not path.exists():
+        return set()
+    ArchiveWriter(path).close()  # which drops the half line that a kill can leave
+    try:
+        return set(map(_identity, read_archive(path)))
+    except BadInput as error:
+        raise StoreUnusable(f"An archive cannot be read back. {error}") from None
+
+
+def _replace(path: Path, content: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_suffix(".draft")
+    draft.touch(mode=0o600)
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
