@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -21,6 +21,7 @@ from sbconsole.sandbox.broker.errors import (
     ServerBusy,
 )
 from sbconsole.sandbox.broker.faults import Faults
+from sbconsole.sandbox.broker.hubs import Hub
 from sbconsole.sandbox.broker.journal import Journal
 from sbconsole.sandbox.broker.queues import MessageQueue
 from sbconsole.sandbox.broker.settings import Settings, Tier
@@ -70,6 +71,7 @@ class Namespace:
         self.on_change: list[Callable[[str], None]] = []  # told the path whose metadata changed
         self.connections: set[Callable[[], None]] = set()  # each call drops one AMQP connection
         self._entities: dict[str, Destination] = {}
+        self._hubs: dict[str, Hub] = {}
         self._second = self._spent_this_second = 0
 
     def queues(self) -> list[Queue]:
@@ -114,6 +116,18 @@ class Namespace:
         if self.tier is Tier.BASIC:
             raise BadRequest("The Basic tier has no topics.")
         return self._create(Topic, name, settings, changes)
+
+    def create_hub(self, name: str, partitions: int = 2, groups: Iterable[str] = ()) -> Hub:
+        if not _NAME.fullmatch(name) or "/" in name:
+            raise BadRequest(f"'{name}' is not a valid name for an event hub.")
+        if name.lower() in self._hubs.keys() | self._entities.keys():
+            raise EntityExists(name)
+        self._hubs[name.lower()] = Hub(self.timeline, name, partitions, groups)
+        return self._hubs[name.lower()]
+
+    def hub_at(self, path: str) -> Hub | None:
+        """The event hub that a path starts with, if any."""
+        return self._hubs.get(path.partition("/")[0].lower())
 
     def delete(self, path: str) -> None:
         """A queue, topic or subscription, with all its messages."""

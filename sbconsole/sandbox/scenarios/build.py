@@ -125,6 +125,9 @@ def _add_entities(namespace: Namespace, spec: NamespaceSpec, key: str) -> None:
                 namespace.create_queue(name, settings)
     for index, topic in enumerate(spec.topics):
         _add_subscriptions(namespace, topic, f"{key}.topics[{index}]")
+    for index, hub in enumerate(spec.event_hubs):
+        with at_key(f"{key}.event_hubs[{index}]"):
+            namespace.create_hub(hub.name, hub.partitions, hub.consumer_groups)
 
 
 def _add_subscriptions(namespace: Namespace, topic: TopicSpec, key: str) -> None:

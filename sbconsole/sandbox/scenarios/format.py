@@ -75,6 +75,12 @@ class TopicSpec(EntitySpec):
     subscriptions: list[SubscriptionSpec] = []
 
 
+class HubSpec(_Table):
+    name: str
+    partitions: Annotated[int, Meta(ge=1, le=32)] = 2
+    consumer_groups: list[str] = []
+
+
 class GeoReplicationSpec(_Table):
     secondary_region: Region
     max_lag_seconds: Annotated[int, Meta(ge=0, le=86_400)] = 300
@@ -101,6 +107,7 @@ class NamespaceSpec(_Table):
     geo_replication: GeoReplicationSpec | None = None
     queues: list[EntitySpec] = []
     topics: list[TopicSpec] = []
+    event_hubs: list[HubSpec] = []
 
 
 class AliasSpec(_Table):

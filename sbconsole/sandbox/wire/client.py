@@ -35,7 +35,7 @@ class Client:
         if not grant.allows(Right.NONE, path_of(audience)):
             raise Unauthorized("InvalidAudience: the token was signed for another entity.")
         path = entity_path(audience)
-        if root := _BELOW_ROOT.split(path)[0]:
+        if (root := _BELOW_ROOT.split(path)[0]) and not self.namespace.hub_at(path):
             # Azure reports a missing queue or topic here, and a missing subscription only later.
             self.namespace.destination(root)
         self._grants[path.lower()] = grant

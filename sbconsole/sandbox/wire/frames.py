@@ -18,6 +18,7 @@ HEAD = struct.Struct(">IBBH")  # size, offset of the body in words, type, channe
 HEARTBEAT = HEAD.pack(HEAD.size, 2, 0, 0)
 
 ERROR, ACCEPTED, REJECTED, RELEASED, MODIFIED, SOURCE = 0x1D, 0x24, 0x25, 0x26, 0x27, 0x28
+FILTERS = 7  # their place among a source's fields
 
 
 class Open(NamedTuple):
@@ -117,9 +118,11 @@ _AMQP = (Open, Begin, Attach, Flow, Transfer, Disposition, Detach, End, Close)
 _SASL = {0x40: SaslMechanisms, 0x41: SaslInit, 0x44: SaslOutcome}
 _KINDS: dict[int, Any] = dict(enumerate(_AMQP, start=0x10)) | _SASL
 _CODES = {kind: code for code, kind in _KINDS.items()}
+# Azure writes out trailing null fields, and azure-eventhub fails on a frame that leaves them off.
+_FIELD_COUNTS = {Open: 10, Begin: 8, Flow: 11}
 
 # The two frames sent for every message are packed directly, in a fixed layout.
-_TRANSFER = struct.Struct(">IBBH6sBIBI2s16s3B")
+_TRANSFER = struct.Struct(">IBBH6sBIBI2s16s3B5s")
 _DISPOSITION = struct.Struct(">IBBH4sIIBBI2s")
 TRANSFER_OVERHEAD = _TRANSFER.size
 
@@ -157,20 +160,22 @@ def parse(body: bytes) -> tuple[Any, bytes]:
 
 def frame(channel: int, performative: tuple[Any, ...]) -> bytes:
     code = _CODES[type(performative)]
-    body = codec.encode(described(code, *performative))
+    nulls = [None] * (_FIELD_COUNTS.get(type(performative), 0) - len(performative))
+    body = codec.encode(described(code, *performative, *nulls))
     return HEAD.pack(HEAD.size + len(body), 2, code in _SASL, channel) + body
 
 
 def transfer(
     channel: int, handle: int, delivery_id: int, tag: bytes, settled: bool, more: bool, part: bytes
 ) -> bytes:
-    head = (_TRANSFER.size + len(part), 2, 0, channel, b"\x00\x53\x14\xc0\x20\x06")
+    head = (_TRANSFER.size + len(part), 2, 0, channel, b"\x00\x53\x14\xc0\x25\x0b")
     fields = (0x70, handle, 0x70, delivery_id, b"\xa0\x10", tag, 0x43, 0x42 - settled, 0x42 - more)
-    return _TRANSFER.pack(*head, *fields) + part
+    return _TRANSFER.pack(*head, *fields, codec.NULL * 5) + part
 
 
 def settlement(channel: int, is_receiver: bool, delivery_id: int, outcome: bytes) -> bytes:
     """A disposition that settles one delivery with an encoded outcome."""
-    head = (_DISPOSITION.size + len(outcome), 2, 0, channel, b"\x00\x53\x15\xd0")
-    fields = (12 + len(outcome), 5, 0x42 - is_receiver, 0x70, delivery_id, b"\x40\x41")
-    return _DISPOSITION.pack(*head, *fields) + outcome
+    tail = outcome + codec.NULL
+    head = (_DISPOSITION.size + len(tail), 2, 0, channel, b"\x00\x53\x15\xd0")
+    fields = (12 + len(tail), 6, 0x42 - is_receiver, 0x70, delivery_id, b"\x40\x41")
+    return _DISPOSITION.pack(*head, *fields) + tail

@@ -12,11 +12,10 @@ from sbconsole.sandbox.broker.errors import TimedOut
 from sbconsole.sandbox.wire import frames
 from sbconsole.sandbox.wire.channel import Channel
 from sbconsole.sandbox.wire.client import Client
-from sbconsole.sandbox.wire.frames import SERIAL, Attach, Flow
+from sbconsole.sandbox.wire.frames import FILTERS, SERIAL, Attach, Flow
 from sbconsole.sandbox.wire.links import Link, rejection
 
 SESSION_FILTER = Symbol("com.microsoft:session-filter")
-_FILTERS = 7  # their place among a source's fields
 _PRESETTLED = 1  # the send settle mode that means receive-and-delete
 _TICKS_AT_1970 = 621_355_968_000_000_000  # .NET counts tenths of a microsecond from the year 1
 _BURST = 500  # deliveries in one turn of the event loop
@@ -107,7 +106,7 @@ class ReceiveLink(Link):
         super().release(orderly)
 
     def _filters(self) -> dict[Any, Any]:
-        return frames.field(self.attach.source, _FILTERS) or {}
+        return frames.field(self.attach.source, FILTERS) or {}
 
     def _start(self, receiver: Receiver) -> None:
         self._receiver = receiver
@@ -124,7 +123,7 @@ class ReceiveLink(Link):
         assert isinstance(self._queue, SessionQueue)
         self._start(receiver)
         self.client.sessions[self._queue.path, str(receiver.session_id)] = receiver
-        source = [frames.field(self.attach.source, index) for index in range(_FILTERS)]
+        source = [frames.field(self.attach.source, index) for index in range(FILTERS)]
         until = _TICKS_AT_1970 + int(self._queue.locked_until(receiver) * 10_000_000)
         self.answer(
             source=frames.described(frames.SOURCE, *source, {SESSION_FILTER: receiver.session_id}),

@@ -9,19 +9,20 @@ from sbconsole.amqp.message import Body, Message, Section
 from sbconsole.amqp.values import Int, Symbol, ULong
 from sbconsole.sandbox.broker import BrokerError, path_of
 from sbconsole.sandbox.broker.errors import BadRequest, NotAllowed, Outage
-from sbconsole.sandbox.wire import management
+from sbconsole.sandbox.wire import hubs, management
 from sbconsole.sandbox.wire.channel import Channel
 from sbconsole.sandbox.wire.client import MANAGEMENT, Client
 from sbconsole.sandbox.wire.frames import Attach
 from sbconsole.sandbox.wire.links import Inbound, Link, address_of, node_of
 
 CBS = "$cbs"
+HUBS = "$management"  # with no entity before it, as Event Hubs has it
 
 
 def is_node(attach: Attach) -> bool:
     """Is this a link to `$cbs` or `$management`, and not to an entity?"""
     path = path_of(node_of(attach)).lower()
-    return path == CBS or path.endswith(MANAGEMENT)
+    return path in (CBS, HUBS) or path.endswith(MANAGEMENT)
 
 
 class ReplyLink(Link):
@@ -54,6 +55,9 @@ class RequestLink(Inbound):
         if self.path == CBS:
             link.reply(request, self._put_token(request), None)
             return True
+        if self.path == HUBS:
+            link.reply(request, *self._describe_hub(request))
+            return True
         try:
             response = management.perform(self.client, self.path, request)
         except Outage:
@@ -78,6 +82,13 @@ class RequestLink(Inbound):
             (link for link in links if address_of(link.attach.target) == reply_to), links[0]
         )
 
+    def _describe_hub(self, request: Message) -> tuple[dict[str, Any], Any]:
+        try:
+            description = hubs.describe(self.client, request)
+        except BrokerError as error:
+            return _status(error.status, str(error)), None
+        return _status(200, "OK"), description
+
     def _put_token(self, request: Message) -> dict[str, Any]:
         audience, token = request.properties.get("name"), next(iter(request.body.values), None)
         try:
@@ -86,5 +97,9 @@ class RequestLink(Inbound):
             text = token.decode(errors="replace") if isinstance(token, bytes) else token
             self.client.put_token(audience, text)
         except BrokerError as error:
-            return {"status-code": Int(error.status), "status-description": str(error)}
-        return {"status-code": Int(202), "status-description": "Accepted"}
+            return _status(error.status, str(error))
+        return _status(202, "Accepted")
+
+
+def _status(code: int, description: str) -> dict[str, Any]:
+    return {"status-code": Int(code), "status-description": description}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from sbconsole.sandbox.broker import BrokerError
+from sbconsole.sandbox.broker import BrokerError, path_of
 from sbconsole.sandbox.broker.errors import Outage
 from sbconsole.sandbox.wire.channel import Channel
 from sbconsole.sandbox.wire.client import Client
@@ -17,7 +17,8 @@ from sbconsole.sandbox.wire.frames import (
     ProtocolError,
     Transfer,
 )
-from sbconsole.sandbox.wire.links import Inbound, Link, SendLink
+from sbconsole.sandbox.wire.hubs import HubReceiveLink, HubSendLink
+from sbconsole.sandbox.wire.links import Inbound, Link, SendLink, node_of
 from sbconsole.sandbox.wire.receiving import ReceiveLink
 from sbconsole.sandbox.wire.requests import ReplyLink, RequestLink, is_node
 
@@ -66,6 +67,8 @@ class Session:
         link: Link
         if is_node(attach):
             link = ReplyLink(*parts) if attach.is_receiver else RequestLink(*parts, self._links)
+        elif self._client.namespace.hub_at(path_of(node_of(attach))):
+            link = HubReceiveLink(*parts) if attach.is_receiver else HubSendLink(*parts)
         else:
             link = ReceiveLink(*parts) if attach.is_receiver else SendLink(*parts)
         self._links[attach.handle] = link
