@@ -25,6 +25,8 @@ class Run:
         self.pace = Pace()
         """Messages a second, which the operator may change at any time."""
         self.paused = False
+        self.is_steerable = False
+        """Whether the work that is under way heeds `pace` and `paused`."""
         self.stop_reason: str | None = None
         self.stays_open = False
         """Set by a run that ends with work left for `journal resume`."""

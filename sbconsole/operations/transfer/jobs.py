@@ -91,7 +91,7 @@ class Job:
         self._started_at, self._moved_before = time.monotonic(), self._moved
 
     async def finish(self, *, is_fresh: bool) -> Tally:
-        failure = None
+        failure, self._run.is_steerable = None, True
         try:
             async with AsyncExitStack() as stack:
                 await self._keep_trying(self._equip(stack, is_fresh), is_fresh)
@@ -100,6 +100,7 @@ class Job:
             self._give_up(str(change))
         except ConsoleError as error:
             failure = None if self._run.stop_reason else str(error)
+        self._run.is_steerable = self._run.paused = False
         if self._canary and self._canary.verdict:
             self._give_up(f"the canary stopped the run: {self._canary.verdict}")
         return self._tally(failure)
