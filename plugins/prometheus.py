@@ -53,6 +53,17 @@ def exposition(fleet: Fleet) -> Iterator[str]:
     ]
     for field, (name, meaning) in DEPTHS.items():
         yield from gauge(name, meaning, ((labels, getattr(e, field)) for labels, e in entities))
+    links = [({"name": k.name, "source": k.source, "target": k.target}, k) for k in fleet.links]
+    yield from gauge(
+        "replication_lag_seconds",
+        "How far the copy is behind.",
+        ((labels, link.lag_seconds) for labels, link in links),
+    )
+    yield from gauge(
+        "replication_backlog_messages",
+        "Messages waiting to be copied.",
+        ((labels, link.backlog) for labels, link in links),
+    )
     yield from gauge(
         "pair_protected",
         "Whether the pairing has a secondary that is ready.",

@@ -10,18 +10,23 @@ from sbconsole.commands.plugin_api import (
     Plugin,
     RunFinished,
     Session,
+    Step,
+    StreamContext,
+    StreamSource,
 )
 from sbconsole.commands.registry import Parameter, Type, flag
 from sbconsole.config.section import Duration
 from sbconsole.config.section import Section as Settings
 from sbconsole.model.bodies import ReadableBody
 from sbconsole.model.entities import Entity
-from sbconsole.model.errors import BadInput, Exit, Refused
+from sbconsole.model.errors import BadInput, Exit, Refused, Unfit, Unreachable
 from sbconsole.model.errors import ConsoleError as Failed
 from sbconsole.model.findings import Finding, Severity
+from sbconsole.model.lag import Link
 from sbconsole.model.pairs import Pair
 from sbconsole.model.reports import Column, Facts, Lines, Report, Table
 from sbconsole.model.sql import identifier, literal
+from sbconsole.model.streams import Record, Stream
 from sbconsole.model.text import command_line
 
 __all__ = [
@@ -37,6 +42,7 @@ __all__ = [
     "Finding",
     "Fleet",
     "Lines",
+    "Link",
     "Message",
     "Namespace",
     "Notice",
@@ -44,14 +50,21 @@ __all__ = [
     "Parameter",
     "Plugin",
     "ReadableBody",
+    "Record",
     "Refused",
     "Report",
     "RunFinished",
     "Session",
     "Settings",
     "Severity",
+    "Step",
+    "Stream",
+    "StreamContext",
+    "StreamSource",
     "Table",
     "Type",
+    "Unfit",
+    "Unreachable",
     "command_line",
     "flag",
     "identifier",

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
+from azure.servicebus import parse_connection_string
+
 from sbconsole.azure.credentials import Credential
 from sbconsole.azure.network import Network
-from sbconsole.config.settings import Namespace
+from sbconsole.config.settings import Namespace, host_of
 from sbconsole.model.errors import BadInput
 
 
@@ -22,9 +24,19 @@ class Access:
         self.admin_endpoint = config.admin_endpoint
         try:
             self._secret = config.secret()
-            self.host = _checked_host(self._secret) if self._secret else config.host
+            self._secret = self._secret and _tidied(self._secret)
+            parsed = parse_connection_string(self._secret) if self._secret else None
         except (BadInput, ValueError) as error:
             raise BadInput(f"namespaces.{name}: {error}") from None
+        self.host = host_of(parsed.fully_qualified_namespace) if parsed else config.host
+        self.entity_path = parsed.entity_path if parsed else None
+        self.is_emulator = "usedevelopmentemulator=true" in (self._secret or "").lower()
+        self.no_administration = (
+            "an emulator's connection string gives no administration port: set admin_endpoint"
+            if self.is_emulator and not self.admin_endpoint
+            else None
+        )
+        """Why there is no point in asking the administration API."""
 
     def connection_string(self, host: str) -> str | None:
         """The configured one, aimed at `host` and not tied to one entity."""
@@ -34,7 +46,7 @@ class Access:
         return f"Endpoint=sb://{host}/;{rest.strip(';')}"
 
 
-def _checked_host(secret: str) -> str:
-    from azure.servicebus import parse_connection_string
-
-    return parse_connection_string(secret).fully_qualified_namespace
+def _tidied(secret: str) -> str:
+    """Without the quotes, spaces and line breaks that pasting adds."""
+    settings = (part.partition("=") for part in secret.strip("'\"").split(";") if part.strip())
+    return ";".join(f"{key.strip()}{equals}{value.strip()}" for key, equals, value in settings)

@@ -35,7 +35,7 @@ class Azure:
     def credential(self) -> Credential:
         from sbconsole.azure.credentials import Credential
 
-        return Credential(self._settings.auth, self._cloud)
+        return Credential(self._settings, self.network)
 
     @cached_property
     def network(self) -> Network:

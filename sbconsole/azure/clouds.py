@@ -10,6 +10,7 @@ class Cloud(NamedTuple):
     arm: str
     metrics_domain: str
     logs: str
+    namespace_domain: str
 
 
 CLOUDS = {
@@ -18,17 +19,20 @@ CLOUDS = {
         "https://management.azure.com",
         "metrics.monitor.azure.com",
         "https://api.loganalytics.io",
+        "servicebus.windows.net",
     ),
     "usgov": Cloud(
         "login.microsoftonline.us",
         "https://management.usgovcloudapi.net",
         "metrics.monitor.azure.us",
         "https://api.loganalytics.us",
+        "servicebus.usgovcloudapi.net",
     ),
     "china": Cloud(
         "login.chinacloudapi.cn",
         "https://management.chinacloudapi.cn",
         "metrics.monitor.azure.cn",
         "https://api.loganalytics.azure.cn",
+        "servicebus.chinacloudapi.cn",
     ),
 }

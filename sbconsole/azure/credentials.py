@@ -11,65 +11,103 @@ from typing import Any, Self
 from azure.core.credentials import AccessToken
 from azure.core.exceptions import AzureError
 
-from sbconsole.azure.clouds import Cloud
+from sbconsole.azure.clouds import CLOUDS
+from sbconsole.azure.network import Network
 from sbconsole.config.loading import read_text
-from sbconsole.config.settings import Auth
-from sbconsole.model.errors import Denied
+from sbconsole.config.settings import Settings
+from sbconsole.model.errors import BadInput, Denied
 from sbconsole.model.text import without_secrets
 
+SERVICE_BUS_SCOPE = "https://servicebus.azure.net//.default"  # as the SDK spells it
+
 _RENEW_BEFORE = 300
-_TOKEN_FILE_REREAD = 600
+_RETRY_AFTER = 10
+_TOKEN_FILE_LIFE = _RENEW_BEFORE + 60
+_AZ_TIMEOUT = 60
+
+_REMEDIES = {
+    "cli": "Run az login, or choose another method under [auth].",
+    "device-code": "Run sbconsole doctor in a terminal to sign in.",
+    "environment": "Set AZURE_TENANT_ID, AZURE_CLIENT_ID and a secret or certificate.",
+    "token-file": "Write a fresh token to auth.token_file.",
+}
 
 
 class Credential:
     """Shared by every client, so that each token is fetched once: `az` runs for each fetch."""
 
-    def __init__(self, auth: Auth, cloud: Cloud) -> None:
-        self._auth = auth
-        self._cloud = cloud
+    def __init__(self, settings: Settings, network: Network) -> None:
+        self._settings = settings
+        self._network = network
         self._source: Any = None
-        self._tokens: dict[tuple[str, ...], AccessToken] = {}
-        self._lock = asyncio.Lock()
+        self._tokens: dict[str, AccessToken] = {}
+        self._fetches: dict[str, tuple[float, asyncio.Task[AccessToken | Denied]]] = {}
         self.identity: str | None = None
         """Who the last token was for."""
 
     async def get_token(self, *scopes: str, **_: Any) -> AccessToken:
-        async with self._lock:
-            token = self._tokens.get(scopes)
-            if token is None or token.expires_on - time.time() < _RENEW_BEFORE:
-                token = self._tokens[scopes] = await self._fetch(scopes)
-                self.identity = _identity(token.token) or self.identity
-            return token
+        scope = scopes[0]
+        held = self._tokens.get(scope)
+        if held and held.expires_on - time.time() > _RENEW_BEFORE:
+            return held
+        asked_at, fetch = self._fetches.get(scope, (0.0, None))
+        if fetch is None or (fetch.done() and time.monotonic() - asked_at > _RETRY_AFTER):
+            fetch = asyncio.create_task(self._fetch(scope))
+            self._fetches[scope] = time.monotonic(), fetch
+        if held and held.expires_on - time.time() > _RETRY_AFTER:
+            return held  # it still works, however the renewal goes
+        # A slow `az` can outlast the request that started it, and then serves the next.
+        fetched = await asyncio.shield(fetch)
+        if isinstance(fetched, Denied):
+            raise Denied(str(fetched))
+        return fetched
 
-    async def _fetch(self, scopes: tuple[str, ...]) -> AccessToken:
-        if self._auth.method == "token-file" and self._auth.token_file:
-            text = read_text(self._auth.token_file).strip()
-            return AccessToken(text, int(time.time()) + _TOKEN_FILE_REREAD)
+    async def _fetch(self, scope: str) -> AccessToken | Denied:
         try:
-            self._source = self._source or self._make_source()
-            token: AccessToken = await self._source.get_token(*scopes)
-        except (AzureError, ValueError) as error:
-            cause = without_secrets(str(error)).strip().partition("\n")[0]
-            raise Denied(f"Signing in by {self._auth.method} failed: {cause}") from None
+            token = self._tokens[scope] = await self._ask(scope)
+        except (AzureError, BadInput, OSError, ValueError) as error:
+            return sign_in_failure(self._settings.auth.method, error)
+        self.identity = _identity(token.token) or self.identity
+        return token
+
+    async def _ask(self, scope: str) -> AccessToken:
+        auth = self._settings.auth
+        if auth.method == "token-file" and auth.token_file:
+            return _checked_token(read_text(auth.token_file))
+        self._source = self._source or self._make_source()
+        token: AccessToken = await self._source.get_token(scope)
         return token
 
     def _make_source(self) -> Any:
         from azure.identity import aio
 
-        auth, authority = self._auth, self._cloud.authority
+        from sbconsole.azure.device_code import DeviceCode
+
+        auth, cloud = self._settings.auth, self._settings.cloud
+        authority = cloud.authority or CLOUDS[cloud.name].authority
         match auth.method:
+            case "device-code":
+                return DeviceCode(self._settings)
             case "environment":
-                return aio.EnvironmentCredential(authority=authority)
+                options = self._network.http_options(authority)
+                return aio.EnvironmentCredential(authority=authority, **options)
             case "workload-identity":
+                options = self._network.http_options(authority)
                 return aio.WorkloadIdentityCredential(
-                    tenant_id=auth.tenant_id, client_id=auth.client_id, authority=authority
+                    tenant_id=auth.tenant_id,
+                    client_id=auth.client_id,
+                    authority=authority,
+                    **options,
                 )
             case "managed-identity":
                 return aio.ManagedIdentityCredential(client_id=auth.client_id)
             case _:
-                return aio.AzureCliCredential(tenant_id=auth.tenant_id or "")
+                tenant = auth.tenant_id or ""
+                return aio.AzureCliCredential(tenant_id=tenant, process_timeout=_AZ_TIMEOUT)
 
     async def close(self) -> None:
+        for _, fetch in self._fetches.values():
+            fetch.cancel()
         if self._source:
             await self._source.close()
 
@@ -80,10 +118,28 @@ class Credential:
         await self.close()
 
 
-def _identity(token: str) -> str | None:
+def sign_in_failure(method: str, error: Exception) -> Denied:
+    cause = without_secrets(str(error)).strip().partition("\n")[0].rstrip(". \r")
+    return Denied(f"Signing in by {method} failed: {cause}. {_REMEDIES.get(method, '')}".strip())
+
+
+def _checked_token(text: str) -> AccessToken:
+    words = text.split()
+    if len(words) != 1:
+        raise BadInput("the file must hold one token and nothing else")
+    expires_on = _claims(words[0]).get("exp")
+    if isinstance(expires_on, int) and expires_on < time.time():
+        raise BadInput("the token has expired")
+    return AccessToken(words[0], int(time.time()) + _TOKEN_FILE_LIFE)  # so that it is read again
+
+
+def _claims(token: str) -> dict[str, Any]:
     try:
-        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
-    except (IndexError, ValueError):
-        return None
-    names = ("upn", "preferred_username", "unique_name", "appid", "oid")
+        return dict(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")))
+    except (IndexError, TypeError, ValueError):
+        return {}
+
+
+def _identity(token: str) -> str | None:
+    claims, names = _claims(token), ("upn", "preferred_username", "unique_name", "appid", "oid")
     return next((str(claims[name]) for name in names if name in claims), None)

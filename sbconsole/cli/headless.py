@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import asyncio
 import signal
-import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from sbconsole.cli.main import complain
-from sbconsole.cli.output import print_result
+from sbconsole.cli.detach import Leave
+from sbconsole.cli.output import Records, print_listing, print_report
 from sbconsole.cli.shell import ShellOperator
+from sbconsole.cli.streams import OutputClosed, complain, writing
 from sbconsole.commands.dispatch import dispatch, namespaces_to_read, own_arguments
 from sbconsole.commands.live import LiveView
 from sbconsole.commands.parser import Invocation
-from sbconsole.commands.registry import Command, Risk
+from sbconsole.commands.registry import Command
+from sbconsole.commands.results import as_report
 from sbconsole.config.settings import Settings
 from sbconsole.model.errors import Exit
+from sbconsole.model.reports import Listing, Result
 from sbconsole.operations.context import Context, open_context
 
 _WATCH_EVERY = 3.0
@@ -30,25 +33,41 @@ async def run_local(command: Command, invocation: Invocation) -> Exit:
         report = await command.load()(invocation.options, **own_arguments(command, invocation))
     except asyncio.CancelledError:
         return Exit.PARTIAL
-    return await print_result(report, invocation.options.output)
+    return await _print(report, invocation.options.output)
 
 
-async def run_headless(settings: Settings, state_dir: Path, invocation: Invocation) -> Exit:
-    command, options, operator = invocation.command, invocation.options, ShellOperator()
+async def run_headless(
+    settings: Settings, state_dir: Path, invocation: Invocation, leave: Leave | None
+) -> Exit:
+    command, options, operator = invocation.command, invocation.options, ShellOperator(leave)
     _on_signals(operator.stop_gently)
     async with open_context(
         settings, state_dir, operator, read_only=options.read_only, timeout=options.timeout
     ) as context:
         try:
-            if command and command.risk is Risk.LIVE and invocation.arguments["watch"]:
+            if command and invocation.arguments.get("watch"):
                 return await _watch(context, command, invocation)
-            result = await dispatch(context, invocation)
-            operator.finish()
-            return await print_result(result, options.output)
+            if command and command.name == "run":
+                from sbconsole.cli.script import run_script
+
+                return await run_script(context, operator, invocation)
+            try:
+                result = await dispatch(context, invocation)
+            finally:
+                operator.finish()
+            return await _print(result, options.output)
         except asyncio.CancelledError:
-            operator.finish()
             complain("Interrupted.")
             return Exit.PARTIAL
+
+
+async def _print(result: Result, output: str) -> Exit:
+    if isinstance(result, Listing):
+        return await print_listing(result, output)
+    report = await as_report(result)
+    with suppress(OutputClosed):  # the exit code still has to say how a change went
+        print_report(report, output)
+    return report.exit
 
 
 def _on_signals(stop_gently: Callable[[signal.Signals], bool]) -> None:
@@ -70,15 +89,25 @@ async def _watch(context: Context, command: Command, invocation: Invocation) -> 
     names = await namespaces_to_read(context, view, arguments)
     await context.monitor.read(view.reads, names)
     context.monitor.watch_closely(names)
-    polling = asyncio.create_task(context.monitor.run(view.reads, names))
+    background = [asyncio.create_task(context.monitor.run(view.reads, names))]
+    if command.name == "overview" and context.settings.plugins:
+        from sbconsole.commands.notifiers import notify_of_findings
+
+        background.append(asyncio.create_task(notify_of_findings(context, complain)))
+    records = Records(output)  # one header for the whole stream
     try:
-        while not polling.done():
+        while True:
+            report = view(context.monitor.board, **arguments)
             if output == "table":
-                click.clear()
-            await print_result(view(context.monitor.board, **arguments), output)
-            sys.stdout.flush()
-            await asyncio.sleep(_WATCH_EVERY)
-        polling.result()
+                with writing():
+                    click.clear()
+            print_report(report, output, records)
+            every = invocation.arguments["sample"] or _WATCH_EVERY
+            for ended in (
+                await asyncio.wait(background, timeout=every, return_when=asyncio.FIRST_COMPLETED)
+            )[0]:
+                ended.result()
+                return Exit.FAILED
     finally:
-        polling.cancel()
-    return Exit.FAILED
+        for task in background:
+            task.cancel()

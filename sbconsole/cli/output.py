@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import json
 import re
 import sys
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -12,47 +13,43 @@ from typing import Any
 import msgspec
 
 from sbconsole.amqp.message import Message
-from sbconsole.cli.main import complain
+from sbconsole.cli.streams import complain, is_unicode, writing
 from sbconsole.cli.tables import print_blocks
-from sbconsole.commands.message_views import comparison_report, message_table
+from sbconsole.commands.message_views import message_table
 from sbconsole.model.encoding import to_builtins, to_json
 from sbconsole.model.errors import Exit, ServiceError
 from sbconsole.model.records import describe
-from sbconsole.model.reports import Comparison, Listing, Report, Result
+from sbconsole.model.reports import Listing, Report
 from sbconsole.model.text import printable
 
 # JSON escapes the other control characters itself. Terminals obey these too.
 _RAW_CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
-async def print_result(result: Result, output: str) -> Exit:
-    if isinstance(result, Listing):
-        return await _print_listing(result, output)
-    report = comparison_report(result) if isinstance(result, Comparison) else result
-    if output == "table":
-        print_blocks(report.blocks, sys.stdout)
-    elif output == "json":
-        print(json_text(report.data, indent=2))
-    else:
-        _Records(output).write(report.data[report.records] if report.records else [report.data])
-    _print_notes(report)
-    return report.exit
+def print_report(report: Report, output: str, records: Records | None = None) -> None:
+    """Reports that share `records` make one stream."""
+    with writing():
+        if output == "table":
+            print_blocks(report.blocks, sys.stdout)
+        elif output == "json":
+            print(json_text(report.data, indent=2))
+        else:
+            rows = report.data.get(report.records, ()) if report.records else [report.data]
+            (records or Records(output)).write(rows)
+    for note in report.notes:
+        complain(note)
 
 
 def json_text(value: object, indent: int = -1) -> str:
     encoded = to_json(value)
     text = (encoded if indent < 0 else msgspec.json.format(encoded, indent=indent)).decode()
-    return _RAW_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    unsafe = _RAW_CONTROLS if is_unicode(sys.stdout) else _BEYOND_ASCII
+    return unsafe.sub(lambda found: json.dumps(found[0])[1:-1], text)
 
 
-def _print_notes(report: Report) -> None:
-    sys.stdout.flush()
-    for note in report.notes:
-        complain(note)
-
-
-class _Records:
+class Records:
     """JSON Lines or CSV, written in as many parts as the caller likes."""
 
     def __init__(self, output: str) -> None:
@@ -84,19 +81,20 @@ def _csv_cell(value: object) -> object:
     return f"'{text}" if _FORMULA.match(value) else text  # or a spreadsheet would run it
 
 
-async def _print_listing(listing: Listing, output: str) -> Exit:
+async def print_listing(listing: Listing, output: str) -> Exit:
     """Streams, so that `--all` needs no more memory than a page."""
     notes: list[str] = []
-    records, count, cut_short = _Records(output), 0, False
+    records, count, cut_short = Records(output), 0, False
     try:
         async for page in _limited(listing, notes):
-            if output == "table":
-                print_blocks([message_table(listing.place, page)], sys.stdout)
-            elif output == "json":
-                lines = ",\n".join(f"  {json_text(describe(message))}" for message in page)
-                print(",\n" if count else '{"messages": [\n', lines, sep="", end="")
-            else:
-                records.write(map(describe, page))
+            with writing():
+                if output == "table":
+                    print_blocks([message_table(listing.place, page)], sys.stdout)
+                elif output == "json":
+                    lines = ",\n".join(f"  {json_text(describe(message))}" for message in page)
+                    print(",\n" if count else '{"messages": [\n', lines, sep="", end="")
+                else:
+                    records.write(map(describe, page))
             count += len(page)
     except ServiceError as error:
         if not count:
@@ -106,13 +104,14 @@ async def _print_listing(listing: Listing, output: str) -> Exit:
     if missing := listing.shortfall():
         notes.append(missing)
     complete = not (cut_short or missing)
-    if output == "json":
-        print(
-            "\n" if count else '{"messages": [', f'], "complete": {json_text(complete)}}}', sep=""
-        )
-    elif output == "table" and not count:
-        print("No messages.")
-    _print_notes(Report(notes=notes))
+    with writing():
+        if output == "json":
+            opening = "\n" if count else '{"messages": ['
+            print(f'{opening}], "complete": {json_text(complete)}}}')
+        elif output == "table" and not count:
+            print("No messages.")
+    for note in notes:
+        complain(note)
     return Exit.DONE if complete else Exit.PARTIAL
 
 

@@ -3,38 +3,74 @@
 from __future__ import annotations
 
 import asyncio
-import os
+import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
+from sbconsole.azure.clouds import CLOUDS
 from sbconsole.cli.demo import demo_sandbox
+from sbconsole.cli.detach import Leave, detachable
 from sbconsole.cli.headless import run_headless, run_local
-from sbconsole.commands.parser import Invocation
+from sbconsole.cli.streams import complain
+from sbconsole.commands.parser import Invocation, Options
 from sbconsole.commands.registry import Risk
-from sbconsole.config.loading import default_config, default_state_dir, load
-from sbconsole.model.errors import Exit
+from sbconsole.config.choosing import choose_settings, path_from_environment
+from sbconsole.config.loading import default_state_dir, load
+from sbconsole.config.settings import Settings
+from sbconsole.model.errors import BadInput, Denied, Exit
 
 
 def start(invocation: Invocation) -> Exit:
     command, options = invocation.command, invocation.options
     if command and command.risk is Risk.LOCAL:
         return asyncio.run(run_local(command, invocation))
+    if options.demo and (options.config or options.hosts or invocation.arguments.get("detach")):
+        raise BadInput(
+            "--demo has a sandbox of its own, which ends with the command. It cannot go with "
+            "--config, --namespace or --detach. For one that stays: sbconsole sandbox up --dir DIR"
+        )
+    if not invocation.arguments.get("detach"):
+        return _start(invocation)
+    attached = replace(invocation, arguments={**invocation.arguments, "detach": False})
+    return detachable(lambda leave: _start(attached, leave), options.output)
+
+
+def settings_for(options: Options) -> Settings:
+    domains = {name: cloud.namespace_domain for name, cloud in CLOUDS.items()}
+    return choose_settings(options.config, options.hosts, domains)
+
+
+def state_dir_for(options: Options) -> Path:
+    return options.state_dir or path_from_environment("SBCONSOLE_STATE_DIR") or default_state_dir()
+
+
+def _start(invocation: Invocation, leave: Leave | None = None) -> Exit:
+    command, options = invocation.command, invocation.options
     with ExitStack() as stack:
         if options.demo:
             folder = stack.enter_context(demo_sandbox())
-            config, state_dir = folder / "config.toml", options.state_dir or folder / "state"
+            settings = load(folder / "config.toml")
+            state_dir = options.state_dir or folder / "state"
         else:
-            config = options.config or _from_environment("SBCONSOLE_CONFIG") or default_config()
-            state_dir = (
-                options.state_dir or _from_environment("SBCONSOLE_STATE_DIR") or default_state_dir()
-            )
-        settings = load(config)
+            settings, state_dir = settings_for(options), state_dir_for(options)
+        if not (command and command.name.startswith("journal ") and command.risk is Risk.LOOK):
+            _sign_in(settings)
         if command:
-            return asyncio.run(run_headless(settings, state_dir, invocation))
+            return asyncio.run(run_headless(settings, state_dir, invocation, leave))
+        if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+            raise BadInput("The console needs a terminal. Give a command, or see: sbconsole --help")
         from sbconsole.tui.app import run_console
 
         return run_console(settings, state_dir, options)
 
 
-def _from_environment(name: str) -> Path | None:
-    return Path(os.environ[name]).expanduser() if os.environ.get(name) else None
+def _sign_in(settings: Settings) -> None:
+    """While the terminal is still ours. If it fails, keys and stored readings still work."""
+    if settings.auth.method == "device-code" and sys.stderr.isatty():
+        from sbconsole.azure.device_code import DeviceCode
+
+        try:
+            DeviceCode(settings).sign_in(complain)
+        except Denied as error:
+            complain(str(error))

@@ -6,11 +6,11 @@ import asyncio
 import signal
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Callable
 
 import click
 
-from sbconsole.cli.main import complain
+from sbconsole.cli.streams import complain, diagnosing
 from sbconsole.cli.tables import print_blocks, terminal_width
 from sbconsole.model.errors import BadInput, Refused
 from sbconsole.model.layout import pad
@@ -24,7 +24,8 @@ _LOG_EVERY = 5.0
 
 
 class ShellOperator:
-    def __init__(self) -> None:
+    def __init__(self, leave: Callable[[str], None] | None = None) -> None:
+        self._leave = leave  # gives up the terminal, for --detach
         self._run: Run | None = None
         self._shown_at = 0.0
         self._last_text = ""
@@ -32,7 +33,7 @@ class ShellOperator:
 
     def announce(self, plan: Plan) -> None:
         self.finish()
-        with suppress(OSError):
+        with diagnosing():
             print_blocks(plan.as_blocks(), sys.stderr)
             print(file=sys.stderr)
 
@@ -47,6 +48,15 @@ class ShellOperator:
 
     def started(self, run: Run) -> None:
         self._run = run
+        if leave := self._leave:
+            self._leave = None
+            self.finish()
+            leave(run.id)
+
+    def end_run(self) -> bool:
+        """Whether the run that has just ended was asked to stop. Signals now cancel again."""
+        run, self._run = self._run, None
+        return bool(run and run.stop_reason)
 
     def stop_gently(self, received: signal.Signals) -> bool:
         """False if there is no run to stop, or Ctrl-C has asked it already."""
@@ -88,7 +98,7 @@ class ShellOperator:
             self._mid_line = False
 
     def _write(self, text: str) -> None:
-        with suppress(OSError):
+        with diagnosing():
             print(text, end="", file=sys.stderr, flush=True)
 
 

@@ -10,8 +10,10 @@ from typing import Any, TextIO
 import click
 from rich.cells import cell_len
 
+from sbconsole.cli.streams import is_unicode
 from sbconsole.model.layout import GAP, fit, pad
 from sbconsole.model.reports import Block, Facts, Lines, Table, Tone, show_cell
+from sbconsole.tui.drawing.glyphs import to_ascii
 
 Span = tuple[str, Tone]
 
@@ -32,6 +34,7 @@ def terminal_width(stream: TextIO) -> int | None:
 def print_blocks(blocks: Sequence[Block], stream: TextIO) -> None:
     width = terminal_width(stream)
     coloured = width is not None and not os.environ.get("NO_COLOR")
+    has_unicode = is_unicode(stream)
     for number, block in enumerate(blocks):
         if number:
             print(file=stream)
@@ -40,7 +43,8 @@ def print_blocks(blocks: Sequence[Block], stream: TextIO) -> None:
                 click.style(text, **_STYLES[tone]) if coloured and tone in _STYLES else text
                 for text, tone in line
             )
-            print("".join(parts).rstrip(), file=stream)
+            text = "".join(parts).rstrip()
+            print(text if has_unicode else to_ascii(text), file=stream)
 
 
 def _lines(block: Block, width: int) -> Iterator[list[Span]]:

@@ -11,6 +11,7 @@ from sbconsole.commands.plugin_calls import blaming
 from sbconsole.commands.plugins import installed
 from sbconsole.config.settings import Settings
 from sbconsole.model.errors import ConsoleError
+from sbconsole.operations.attention import attention
 from sbconsole.operations.context import Context
 
 _PATIENCE = 10.0
@@ -35,8 +36,6 @@ async def notify(settings: Settings, notice: Notice) -> list[str]:
 
 async def notify_of_findings(context: Context, complain: Callable[[str], None]) -> None:
     """Follows the board that someone else is polling, until cancelled."""
-    from sbconsole.operations.attention import attention
-
     seen_at: dict[tuple[str, ...], float] = {}
     while context.settings.plugins:
         await asyncio.sleep(_LOOK_EVERY)

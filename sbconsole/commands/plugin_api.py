@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Generic, Protocol, TypeVar
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
 
 from sbconsole.amqp.message import Message
 from sbconsole.commands.registry import Parameter
 from sbconsole.config.section import Section
+from sbconsole.config.settings import Network
 from sbconsole.model.bodies import BodyDecoder
 from sbconsole.model.entities import Entity
 from sbconsole.model.findings import Finding
+from sbconsole.model.lag import Link
 from sbconsole.model.pairs import Pair
 from sbconsole.model.reports import Block, Report
+from sbconsole.model.streams import Stream
 
 S = TypeVar("S", bound=Section)
 S_co = TypeVar("S_co", bound=Section, covariant=True)
@@ -34,6 +38,7 @@ class Namespace:
 class Fleet:
     namespaces: Sequence[Namespace]
     pairs: Sequence[Pair]
+    links: Sequence[Link]
 
 
 @dataclass(frozen=True)
@@ -93,12 +98,47 @@ class Command:
     details: str = ""
 
 
+@dataclass(frozen=True)
+class Step:
+    """What a task's `steps` can name with `use`."""
+
+    name: str
+    make: Callable[[Any], Callable[[Message], Message | None]]
+    """Is given the step's settings, once. What it returns is given each message.
+
+    That may return `None` to drop the message, or raise `Unfit` to have it dead-lettered.
+    """
+    settings: type[Section] = Section
+
+
+@dataclass(frozen=True)
+class StreamContext:
+    task: str
+    state_dir: Path
+    """The task's own private folder. It is the plugin that creates it, when it first saves."""
+    credential: Any
+    """The console's sign-in, for the aio clients of Azure's SDKs."""
+    network: Network
+
+
+@dataclass(frozen=True)
+class StreamSource:
+    """What a task's `source` can name."""
+
+    name: str
+    open: Callable[[Any, StreamContext], Awaitable[Stream]]
+    """Is given the settings in `[tasks.NAME.stream]`."""
+    settings: type[Section] = Section
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plugin(Generic[S]):
     settings: type[S] | None = None
     """The keys of `[plugins.NAME]`."""
     commands: Sequence[Command] = ()
     decoders: Sequence[BodyDecoder] = ()
+    steps: Sequence[Step] = ()
+    streams: Sequence[StreamSource] = ()
     checks: Sequence[Callable[[Fleet, S], Iterable[Finding]]] = ()
     notifiers: Sequence[Callable[[Notice, S], Awaitable[None]]] = ()
     """Called only if the config has the plugin's table."""

@@ -24,9 +24,10 @@ from sbconsole.model.plans import Plan, Progress
 from sbconsole.model.reports import Report
 from sbconsole.model.selection import Selection
 from sbconsole.model.text import without_secrets
-from sbconsole.operations.board import Board
+from sbconsole.operations.board import LINKS, Board
 from sbconsole.operations.changes import Change
 from sbconsole.operations.context import Context
+from sbconsole.operations.links import links
 from sbconsole.operations.peek import locate_place, select
 from sbconsole.operations.runs import Run
 
@@ -55,7 +56,7 @@ def fleet_of(board: Board) -> api.Fleet:
         )
         for name, reading in board.readings.items()
     ]
-    return api.Fleet(namespaces, board.pairs)
+    return api.Fleet(namespaces, board.pairs, links(board))
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class _Session:
         self.may_change = False
 
     async def fleet(self) -> api.Fleet:
-        return fleet_of(await self._context.monitor.read())
+        return fleet_of(await self._context.monitor.read(LINKS))
 
     async def messages(
         self, address: str, *, dlq: bool = False, where: str | None = None

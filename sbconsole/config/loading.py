@@ -14,7 +14,7 @@ from typing import Any, Literal, get_args, get_origin
 import msgspec
 import platformdirs
 
-from sbconsole.config.section import Deferred, Duration, Section
+from sbconsole.config.section import Deferred, Duration, Section, Use
 from sbconsole.config.settings import VERSION, Settings
 from sbconsole.model.address import Address
 from sbconsole.model.errors import BadInput, did_you_mean
@@ -40,9 +40,10 @@ def default_state_dir() -> Path:
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
-    """A small UTF-8 file that a user wrote."""
+    """A small UTF-8 file that a user wrote. `-` is stdin."""
+    is_stdin = str(path) == "-"
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with open(0 if is_stdin else path, encoding="utf-8-sig", closefd=not is_stdin) as file:
             text = file.read(max_bytes + 1)
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}.") from None
@@ -53,7 +54,7 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     return text
 
 
-def load(path: Path) -> Settings:
+def load(path: Path, *, needs_namespaces: bool = True) -> Settings:
     if not path.exists():
         raise BadInput(NO_CONFIG.format(path=path))
     text = read_text(path)
@@ -62,6 +63,8 @@ def load(path: Path) -> Settings:
         if document.get("version", VERSION) != VERSION:
             raise BadInput(f"version: this sbconsole reads version {VERSION} of the config")
         settings: Settings = _Reader(path).section(document, Settings, "")
+        if needs_namespaces and not settings.namespaces:
+            raise BadInput("namespaces: there are none. Add a [namespaces.NAME] table with a host")
         _check_references(settings)
     return settings
 
@@ -108,6 +111,10 @@ class _Reader:
     def _value(self, value: object, kind: Any, where: str) -> object:
         if _is_section(kind):
             return self.section(value, kind, where)
+        if kind == Deferred | None:
+            return deferred(_entries(value, where), where, self._path)
+        if kind == tuple[Use, ...] and isinstance(value, list):
+            return tuple(self._use(table, f"{where}[{n}]") for n, table in enumerate(value, 1))
         if kind == dict[str, Deferred]:
             tables = _entries(value, where).items()
             return {name: deferred(table, f"{where}.{name}", self._path) for name, table in tables}
@@ -130,6 +137,12 @@ class _Reader:
         except (BadInput, msgspec.ValidationError) as error:
             cause = re.sub(r"`(\w+)( \| null)?`", lambda m: _TYPE_NAMES.get(m[1], m[1]), str(error))
             raise BadInput(f"{where}: {cause}") from None
+
+    def _use(self, table: object, where: str) -> Use:
+        entries = _entries(table, where)
+        if not isinstance(name := entries.pop("use", None), str):
+            raise BadInput(f'{where}: say which it is, as in use = "gzip"')
+        return Use(name.strip().lower(), deferred(entries, where, self._path))
 
     def _custom(self, kind: type, value: object) -> object:
         if kind is Duration:
@@ -172,15 +185,15 @@ def _checked_name(name: str, where: str) -> str:
 
 
 def _check_references(settings: Settings) -> None:
-    if not settings.namespaces:
-        raise BadInput("namespaces: there are none. Add a [namespaces.NAME] table with a host")
-    for name, group in settings.groups.items():
-        for member in group.members:
-            if member.namespace not in settings.namespaces:
-                hint = did_you_mean(member.namespace, settings.namespaces)
-                raise BadInput(
-                    f"groups.{name}.members: there is no namespace {member.namespace}.{hint}"
-                )
+    named = {f"groups.{name}.members": group.members for name, group in settings.groups.items()}
+    named |= {f"tasks.{name}": (*t.entities, *t.targets) for name, t in settings.tasks.items()}
+    for key, addresses in named.items():
+        for address in addresses:
+            if address.namespace not in settings.namespaces:
+                hint = did_you_mean(address.namespace, settings.namespaces)
+                raise BadInput(f"{key}: there is no namespace {address.namespace}.{hint}")
+    if both := sorted(settings.tasks.keys() & settings.groups.keys()):
+        raise BadInput(f"tasks.{both[0]}: a group has that name too")
     for key, file in (
         ("network.ca_file", settings.network.ca_file),
         ("auth.token_file", settings.auth.token_file),

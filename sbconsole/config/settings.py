@@ -15,6 +15,7 @@ from sbconsole.config.console import Console
 from sbconsole.config.groups import Group
 from sbconsole.config.hooks import Hook
 from sbconsole.config.section import Count, Deferred, Duration, Section
+from sbconsole.config.tasks import Task
 from sbconsole.model.errors import BadInput
 
 VERSION = 1
@@ -127,6 +128,7 @@ class Settings(Section):
     network: Network = field(default_factory=Network)
     namespaces: dict[str, Namespace] = field(default_factory=dict)
     groups: dict[str, Group] = field(default_factory=dict)
+    tasks: dict[str, Task] = field(default_factory=dict)
     thresholds: Thresholds = field(default_factory=Thresholds)
     journal: Journal = field(default_factory=Journal)
     checks: Checks = field(default_factory=Checks)

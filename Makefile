@@ -1,0 +1,40 @@
+PYTHON ?= python3
+WORKERS ?= 4
+BIN := .venv/bin
+
+.PHONY: demo test lint bench docs wheel-check
+
+demo: .venv/.ready
+	@$(BIN)/sbconsole --demo
+
+test: .venv/.ready-dev
+	$(BIN)/pytest -q -n $(WORKERS)
+
+lint: .venv/.ready-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.ready-dev
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+docs: .venv/.ready
+	$(BIN)/python -m sbconsole.cli.manual docs/commands.md
+
+wheel-check: .venv/.ready-dev
+	.ci/check-wheel $(BIN)/python
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sbconsole needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.ready: pyproject.toml | $(BIN)/pip
+	@echo "Installing sbconsole into .venv"
+	@$(BIN)/pip install -q --disable-pip-version-check -e .
+	@touch $@
+
+.venv/.ready-dev: pyproject.toml | $(BIN)/pip
+	@echo "Installing sbconsole and its test tools into .venv"
+	@$(BIN)/pip install -q --disable-pip-version-check -e '.[dev]'
+	@touch .venv/.ready $@

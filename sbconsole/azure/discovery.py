@@ -1,0 +1,45 @@
+"""Finding the subscriptions and namespaces that the operator can see."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from azure.core.rest import HttpRequest
+
+from sbconsole.azure.errors import asking
+from sbconsole.azure.resources import Resources
+from sbconsole.config.settings import host_of
+
+
+class Found(NamedTuple):
+    id: str
+    name: str
+    host: str
+    tags: dict[str, str]
+
+
+async def subscriptions(resources: Resources, timeout: float) -> list[str]:
+    found: list[str] = []
+    url: str | None = "/subscriptions?api-version=2022-12-01"
+    while url:
+        async with asking("The list of subscriptions", timeout):
+            response = await resources.client("").send_request(HttpRequest("GET", url))
+            response.raise_for_status()
+            page = response.json()
+        found += [one["subscriptionId"] for one in page["value"] if one["state"] != "Disabled"]
+        url = page.get("nextLink")
+    return found
+
+
+async def namespaces(resources: Resources, subscription: str, timeout: float) -> list[Found]:
+    async with asking(f"Subscription {subscription}", timeout):
+        return [
+            Found(
+                one["id"],
+                one["name"].lower(),
+                host_of(one["properties"]["serviceBusEndpoint"]),
+                {key.lower(): value for key, value in (one.get("tags") or {}).items()},
+            )
+            async for one in resources.client(subscription).namespaces.list()
+            if one["properties"].get("serviceBusEndpoint")  # not while it is being created
+        ]

@@ -1,0 +1,64 @@
+"""Shell completion. Addresses come from stored readings, so it never waits for the network."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from click.shell_completion import CompletionItem, get_completion_class, shell_complete
+
+from sbconsole.cli.main import COMPLETION_VARIABLE
+from sbconsole.cli.session import settings_for, state_dir_for
+from sbconsole.cli.shell import ShellOperator
+from sbconsole.commands.parser import PROGRAM, Options, build_program
+from sbconsole.commands.plugins import installed
+from sbconsole.commands.registry import Parameter, Type
+from sbconsole.config.settings import Settings
+from sbconsole.model.errors import ConsoleError
+from sbconsole.model.reports import Lines, Report
+from sbconsole.operations.context import open_context
+
+_PLAIN = re.compile(r"[\w./~-]+")  # bash would expand anything else
+
+
+async def script(_: Options, *, shell: str) -> Report:
+    completer = get_completion_class(shell)
+    assert completer is not None
+    source = completer(build_program({}), {}, PROGRAM, COMPLETION_VARIABLE).source()
+    return Report({"script": source}, [Lines(source.splitlines(), wrap=False)])
+
+
+def complete(instruction: str) -> int:
+    program = build_program(installed().commands, _offer)
+    return shell_complete(program, {}, PROGRAM, COMPLETION_VARIABLE, instruction)
+
+
+def _offer(parameter: Parameter, options: Options, start: str) -> list[CompletionItem]:
+    if parameter.type is Type.FILE:
+        return [CompletionItem(start, type="file")]
+    if parameter.type not in (Type.ADDRESS, Type.NAME, Type.RUN) or options.demo:
+        return []
+    start = start.lower()
+    try:
+        known = asyncio.run(_known(settings_for(options), state_dir_for(options), parameter, start))
+    except ConsoleError:
+        return []
+    return [CompletionItem(w) for w in known if w.startswith(start) and _PLAIN.fullmatch(w)]
+
+
+async def _known(
+    settings: Settings, state_dir: Path, parameter: Parameter, start: str
+) -> Iterable[str]:
+    async with open_context(settings, state_dir, ShellOperator(), read_only=True) as context:
+        if parameter.type is Type.RUN:
+            return [entry.run for entry in context.journal.entries(50)]
+        if parameter.type is Type.NAME:
+            pairs = [pair.name for pair in context.monitor.recall().pairs]
+            return sorted({*settings.namespaces, *settings.groups, *pairs})
+        head = start.partition("/")[0]
+        names = [name for name in settings.namespaces if name.startswith(head)]
+        if len(names) > 1 and "/" not in start:
+            return names
+        return [*names, *(entity.address for entity in context.monitor.recall(names).entities())]

@@ -1,0 +1,52 @@
+"""`--detach`: plan and confirm in the foreground, then leave the run to a process of its own."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+from sbconsole.cli.main import reporting_errors
+from sbconsole.cli.output import print_report
+from sbconsole.cli.streams import OutputClosed, discard
+from sbconsole.model.errors import Exit
+from sbconsole.model.reports import Lines, Report
+
+Leave = Callable[[str], None]
+
+
+def detachable(work: Callable[[Leave], Exit], output: str) -> Exit:
+    """Does the work in a child, which has the terminal until it calls `leave` with a run's id.
+
+    It forks, so no thread or event loop may exist yet.
+    """
+    listening, telling = os.pipe()
+    child = os.fork()
+    if child == 0:
+        os.close(listening)
+        code = reporting_errors(lambda: work(lambda run: _leave(run, telling)))
+        os._exit(code)
+    os.close(telling)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the child too
+    signal.signal(signal.SIGTERM, lambda number, _: os.kill(child, number))
+    if run := os.read(listening, 100).decode():
+        with suppress(OutputClosed):
+            print_report(_detached(run, child), output)
+        return Exit.DONE
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return Exit(status) if status >= 0 else Exit.FAILED
+
+
+def _leave(run: str, telling: int) -> None:
+    os.setsid()
+    for stream in filter(None, (sys.stdin, sys.stdout, sys.stderr)):
+        discard(stream)
+    with suppress(BrokenPipeError):
+        os.write(telling, run.encode())
+
+
+def _detached(run: str, process: int) -> Report:
+    hint = f"To follow it: sbconsole journal follow {run}\nTo stop it: sbconsole journal stop {run}"
+    return Report({"run": run, "outcome": "running", "pid": process}, [Lines([run])], notes=[hint])

@@ -1,0 +1,44 @@
+"""`run` from a shell, where each step is printed as it ends."""
+
+from __future__ import annotations
+
+from contextlib import aclosing
+
+from sbconsole.cli.output import Records, print_report
+from sbconsole.cli.shell import ShellOperator
+from sbconsole.cli.streams import OutputClosed, complain
+from sbconsole.commands.parser import Invocation
+from sbconsole.commands.script import Ended, perform, summary
+from sbconsole.commands.script_text import read_script
+from sbconsole.model.errors import Exit
+from sbconsole.model.reports import Lines, Report
+from sbconsole.operations.context import Context
+
+
+async def run_script(context: Context, operator: ShellOperator, invocation: Invocation) -> Exit:
+    arguments, output = invocation.arguments, invocation.options.output
+    steps = read_script(arguments["file"], arguments["var"])
+    records, ended = Records(output), list[Ended]()
+    performing = perform(context, steps, yes=arguments["yes"], dry_run=arguments["dry_run"])
+    try:
+        async with aclosing(performing):
+            async for step in performing:
+                operator.finish()
+                ended.append(step)
+                if output != "json":
+                    blocks = [Lines([], title=f"> {step.step.line}"), *step.report.blocks]
+                    print_report(Report(step.record, blocks), output, records)
+                for note in step.report.notes:
+                    complain(note)
+                if operator.end_run():  # a signal has asked it to stop, and with it the script
+                    break
+    except OutputClosed:
+        pass
+    finally:
+        operator.finish()
+        whole = summary(steps, ended)
+        if output == "json":
+            print_report(Report(whole.data), output)
+        for note in whole.notes:
+            complain(note)
+    return whole.exit
