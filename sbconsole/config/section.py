@@ -23,3 +23,11 @@ class Deferred:
     """A table whose keys only a plugin knows, so it is read once that plugin is loaded."""
 
     read: Callable[[type[Section]], Any]
+
+
+@dataclass(frozen=True)
+class Use:
+    """A table whose `use` key names something of a plugin's. Its other keys are for that."""
+
+    name: str
+    settings: Deferred

@@ -48,6 +48,14 @@ class StoreUnusable(ConsoleError):
     """A file of ours cannot be read or written: most often, the disk is full."""
 
 
+class Unfit(ConsoleError):
+    """A task can never deliver this message, so it is set aside with this as the description."""
+
+    def __init__(self, description: str, reason: str = "StepFailed") -> None:
+        super().__init__(description)
+        self.reason = reason
+
+
 class ServiceError(ConsoleError):
     """Azure said no, or said nothing."""
 

@@ -8,11 +8,12 @@ from sbconsole.commands.catalog import (
     recovery,
     replication,
     scripting,
+    tasks,
     watching,
 )
 from sbconsole.commands.registry import Command
 
-_TOPICS = (watching, messages, replication, checks, recovery, journal, scripting, local)
+_TOPICS = (watching, messages, replication, tasks, checks, recovery, journal, scripting, local)
 
 BUILT_IN: dict[str, Command] = {c.name: c for topic in _TOPICS for c in topic.COMMANDS}
 

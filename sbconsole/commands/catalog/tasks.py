@@ -1,0 +1,34 @@
+"""Commands that carry replication out, here or elsewhere."""
+
+from sbconsole.commands.registry import Command, Parameter, Risk, Type, flag
+
+NAME = Parameter("name", "A group or a task in the config.", Type.NAME)
+
+COMMANDS = [
+    Command(
+        "replicate run",
+        "Run a group's tasks, or one task, until stopped.",
+        "sbconsole.commands.replicate_run:run",
+        [
+            NAME,
+            flag("--until-empty", "Stop once the sources hold nothing more."),
+            Parameter("--for", "Stop after this long.", Type.DURATION, keyword="duration"),
+            Parameter("--rate", "At most this many messages a second.", Type.COUNT),
+            flag("--allow-fan-out", "Let a spilled message reach a topic's other subscriptions."),
+            flag("--accept-data-loss", "Go on although a target's rules cannot be read."),
+        ],
+        Risk.CHANGE,
+        "Start it on more hosts to share the load. Several workers keep order only on a source "
+        "with sessions. --dry-run shows the first waiting messages before and after.",
+        {"tasks": [], "moved": 0},
+    ),
+    Command(
+        "replicate export",
+        "Write an Azure Functions app that runs a group's tasks, or one task.",
+        "sbconsole.commands.functions:export",
+        [
+            NAME,
+            Parameter("--to", "A new folder.", Type.FILE, required=True, keyword="directory"),
+        ],
+    ),
+]
