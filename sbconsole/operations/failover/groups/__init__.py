@@ -1,0 +1,35 @@
+"""Groups: Azure knows nothing of them, so a failover is fences, hooks and moving messages.
+
+A failover leaves its member fenced, and the failback finds those fences in the journal.
+"""
+
+from __future__ import annotations
+
+from sbconsole.model.errors import Refused
+from sbconsole.model.topology import Pattern
+from sbconsole.operations.board import Reads
+from sbconsole.operations.context import Context
+from sbconsole.operations.failover.groups import active_passive, peers
+from sbconsole.operations.failover.groups.roster import Roster
+from sbconsole.operations.failover.intent import Request, State
+from sbconsole.operations.failover.procedure import Procedure
+
+
+async def prepare(context: Context, request: Request, earlier: State | None) -> Procedure:
+    config = context.settings.groups.get(request.name)
+    if config is None or (earlier and not _still_fits(earlier, config.pattern, config.members)):
+        raise Refused(
+            f"groups.{request.name} in the config has changed since this run began. "
+            "Put it back, or abandon the run."
+        )
+    group = config.topology(request.name)
+    reads = Reads.DEPTHS | Reads.RULES if group.pattern.replicates else Reads.DEPTHS
+    board = await context.monitor.read(reads, {member.namespace for member in group.members})
+    scheme = active_passive if group.pattern is Pattern.ACTIVE_PASSIVE else peers
+    procedure: Procedure = await scheme.prepare(Roster(context, group, board), request, earlier)
+    return procedure
+
+
+def _still_fits(earlier: State, pattern: Pattern, members: tuple[str, ...]) -> bool:
+    course = earlier.course
+    return course.scheme == pattern and {course.source, course.target} <= set(members)

@@ -1,0 +1,199 @@
+"""A departing member's backlog: what has no copy elsewhere is moved, and the rest is named."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+
+from sbconsole.amqp.message import Message, State
+from sbconsole.model.address import SubQueue
+from sbconsole.model.entities import Entity, Kind
+from sbconsole.model.errors import Denied, ServiceError
+from sbconsole.model.glimpses import is_copy
+from sbconsole.model.selection import Selection
+from sbconsole.model.text import command_line, count_of
+from sbconsole.model.topology import Pattern
+from sbconsole.operations.failover.drive import Drive
+from sbconsole.operations.failover.groups import hauls, looks, service
+from sbconsole.operations.failover.groups.hauls import Haul, Hauled
+from sbconsole.operations.failover.procedure import Cost, Toll
+from sbconsole.operations.transfer import guards
+from sbconsole.operations.transfer.survey import survey
+
+_SAMPLE = Selection(limit=25)
+
+
+class Rescue:
+    def __init__(self, departure: service.Departure) -> None:
+        self._departure = departure
+        self._roster, self._member, self._heir = departure.roster, departure.member, departure.heir
+        self._context, self._group = self._roster.context, self._roster.group
+
+    @cached_property
+    def _sources(self) -> list[Entity]:
+        """Where the member may hold the only copy of a message."""
+        if self._group.pattern is Pattern.ALL_ACTIVE:
+            return [room for f, room in self._roster.waiting_rooms.items() if f[0] == self._member]
+        is_topic = (own := self._roster.board.entity(self._member)) and own.kind is Kind.TOPIC
+        return [*self._roster.consumed(self._member), *([own] if own and is_topic else [])]
+
+    @cached_property
+    def hauls(self) -> list[Haul]:
+        roster, pattern = self._roster, self._group.pattern
+        if pattern is Pattern.ALL_ACTIVE:
+            return [
+                Haul(room, flow.target, fans_out=True)
+                for flow, room in roster.waiting_rooms.items()
+                if room in self._sources
+                and service.can_receive(room)
+                and not roster.unfit(flow.target)
+            ]
+        found = []
+        for source in filter(service.can_receive, self._sources):
+            if twin := roster.twin(source, self._member, self._heir):
+                # A queue forwards as it always did. A topic's other subscriptions have theirs.
+                found.append(Haul(source, twin.address, fans_out=twin.kind is Kind.QUEUE))
+                if pattern is Pattern.SPILLOVER and not source.definition.forward_dead_letters_to:
+                    found.append(Haul(source, twin.address, SubQueue.DEAD_LETTER))
+        return found
+
+    async def forecast(self) -> tuple[Cost, int | None, list[str]]:
+        """The cost, how many messages would move, and warnings."""
+        if not self._roster.is_live(self._member):
+            what = f"they wait on {self._member}"
+            if self._group.pattern is Pattern.SENDER_ACTIVE:
+                what = f"at most: those sent to {self._member} alone"
+            return Cost(self._roster.last_seen(self._member, self._sources, what)), None, []
+        moving, copied, warnings = 0, 0, []
+        for haul in self.hauls:
+            count = await self._count(haul)
+            if not haul.place.is_dead_letters:
+                copied += max(0, haul.source.held - haul.source.dead - count)
+            if count and (obstacle := await self._obstacle(haul)):
+                warnings.append(obstacle)
+            elif count:
+                moving += count
+                warnings += _cautions(haul, self._inlet(haul))
+        stranded = max(0, sum(source.held for source in self._sources) - moving - copied)
+        why = f"dead letters, or no way across; they stay on {self._member}" if stranded else ""
+        cost = Cost(Toll(stranded, why), repeated=self._repeats(moving))
+        return cost, moving, list(dict.fromkeys(warnings))
+
+    def _repeats(self, moving: int) -> Toll:
+        if self._group.pattern is Pattern.SENDER_ACTIVE and moving:
+            return Toll(moving, f"at most, if {self._heir} has delivered them already")
+        return Toll(0)
+
+    def _inlet(self, haul: Haul) -> Entity | None:
+        return self._roster.board.entity(haul.target.inlet) if haul.target else None
+
+    async def _count(self, haul: Haul) -> int:
+        source = haul.source
+        if haul.place.is_dead_letters:
+            return source.dead_letter or 0
+        if self._group.pattern is not Pattern.SENDER_ACTIVE:
+            return (source.active or 0) + (source.scheduled or 0)
+        wanted = await self._wanted(haul, looks.FOR_A_PLAN)
+        verdicts: list[bool] = []
+        await looks.look(
+            self._context, source, looks.FOR_A_PLAN, lambda m: verdicts.append(wanted(m))
+        )
+        return sum(verdicts) + max(0, (source.active or 0) - len(verdicts))
+
+    async def _obstacle(self, haul: Haul) -> str | None:
+        """What the transfer's own guards will say. That never blocks the failover."""
+        with suppress(ServiceError):
+            sample = await survey(self._context, haul.order(_SAMPLE, None))
+            for refusal in guards.refusals(self._context, sample):
+                return f"{haul.place} will not be rescued. {_own_words(refusal.reason)}"
+        return None
+
+    async def _wanted(self, haul: Haul, seconds: float) -> Callable[[Message], bool]:
+        pattern, marker = self._group.pattern, self._group.marker
+        twin = self._roster.board.entity(haul.target) if haul.target else None
+        if pattern is Pattern.SENDER_ACTIVE and twin:
+            copies = looks.Copies.for_group(self._context, self._group.name)
+            await copies.read(self._context, twin, seconds)  # a copy unseen only means a repeat
+            return lambda message: message.state is not State.DEFERRED and copies.lack(message)
+        inlet = self._inlet(haul)
+        detects_duplicates = bool(inlet and inlet.definition.duplicate_window)
+        if pattern is Pattern.SPILLOVER and (haul.place.is_dead_letters or detects_duplicates):
+            # It has failed on both sides, or the partner would drop it for having seen its id.
+            return lambda message: not is_copy(message, marker)
+        return lambda message: message.state is not State.DEFERRED
+
+    async def take(self, drive: Drive) -> None:
+        departure = self._departure
+        await departure.fence(drive)  # a rerun may find a member that was down
+        if departure.trouble or not self._roster.is_live(self._member):
+            self._give_up(drive)
+            return
+        if self._group.pattern is Pattern.ALL_ACTIVE:
+            await service.await_tasks(drive, [haul.source for haul in self.hauls])
+        for haul in self.hauls:
+            wanted = await self._wanted(haul, looks.FOR_A_STEP)
+            _report(drive, haul, await hauls.carry(drive, haul, wanted))
+        await self._name_what_stays(drive)
+
+    def _give_up(self, drive: Drive) -> None:
+        said = f"NOT RESCUED: the backlog of {self._member}."
+        if twice := hauls.half_moved(drive):
+            said += f" Up to {twice:,} of it may be on {self._heir} already."
+        if not self._departure.trouble:
+            said += " It was not answering when the plan was made: give the command again."
+        has_copies = self._group.pattern is Pattern.SENDER_ACTIVE
+        drive.report("stranded", None)
+        drive.remark("stranded", said, incomplete=not has_copies)
+
+    async def _name_what_stays(self, drive: Drive) -> None:
+        administration = self._context.azure.administration(self._member.namespace)
+        hauled, stranded = {haul.source.address for haul in self.hauls}, 0
+        has_copies = self._group.pattern is Pattern.SENDER_ACTIVE
+        for address in (source.address for source in self._sources):
+            with suppress(Denied):
+                entity = await drive.persist(address, partial(administration.entity, address))
+                waiting = 0 if has_copies and address in hauled else entity.held - entity.dead
+                stranded += waiting + entity.dead
+                kinds = [count_of(waiting, "message")] * bool(waiting)
+                kinds += [count_of(entity.dead, "dead letter")] * bool(entity.dead)
+                look = command_line("peek" if waiting else "triage", address)
+                said = f"Left on {address}: {' and '.join(kinds)}. To see them: {look}"
+                drive.remark(f"left {address}", said if kinds else "", incomplete=waiting > 0)
+        drive.report("stranded", stranded)
+
+
+def _cautions(haul: Haul, inlet: Entity | None) -> Iterator[str]:
+    if inlet and inlet.definition.duplicate_window:
+        yield f"{inlet.address} drops a copy whose id it has seen lately. The archive keeps it."
+    if haul.source.definition.requires_session and not haul.place.is_dead_letters:
+        yield f"Rescued messages join their sessions on {haul.target} behind any newer ones."
+
+
+def _own_words(reason: str) -> str:
+    """A transfer's guard ends by naming a flag, which `failover` does not have."""
+    return reason.partition(" Or give --")[0].partition(" Give --")[0]
+
+
+def _report(drive: Drive, haul: Haul, done: Hauled) -> None:
+    place = haul.place
+    record = {
+        "source": str(place),
+        "target": haul.target,
+        "moved": done.taken,
+        "left": done.left,
+        "possible_duplicates": done.possible_duplicates,
+        "originals": done.archive if done.taken else None,
+    }
+    moves = [move for move in drive.state.results.get("moves", []) if move["source"] != str(place)]
+    drive.report("moves", [*moves, record])
+    drive.report("moved", sum(move["moved"] for move in drive.state.results["moves"]))
+    if done.taken:
+        twice = done.possible_duplicates
+        said = f"Moved {count_of(done.taken, 'message')} from {place} to {haul.target}"
+        said += f"; {twice:,} may be there twice, under the same id" if twice else ""
+        drive.remark(f"moved {place}", f"{said}. The originals are in {done.archive}")
+    if done.left != 0:
+        by_hand = command_line("move", place.address, haul.target, *place.arguments[1:])
+        said = f"Not all of {place} could be moved. {_own_words(done.why_left)}".strip()
+        drive.remark(f"unmoved {place}", f"{said} To try again: {by_hand}", incomplete=True)
