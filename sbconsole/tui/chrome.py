@@ -133,13 +133,13 @@ def _run(desk: Desk, job: Job, width: int, *, is_controlled: bool) -> list[Line]
     state = "STOPPING" if run.stop_reason else "PAUSED" if run.paused else "RUNNING"
     controls = [("stop-run", "stop")]
     figures: Line = []
-    if progress.done is not None and progress.total:
+    if run.is_steerable and progress.done is not None and progress.total:
         cells = 10 if width < 120 else 30
         full = min(cells, progress.done * cells // progress.total)
         figures = [Span(" " + "█" * full, "accent"), Span("░" * (cells - full), "muted")]
         figures.append(Span(f" {min(100, progress.done * 100 // progress.total)}%"))
     figures += [Span(f" limit {run.pace.rate:,.0f}/s", "warning")] if run.pace.rate else []
-    if progress.done is not None or run.paused:
+    if run.is_steerable:
         pause = ("pause", "go on" if run.paused else "pause")
         controls = [pause, ("slower", "slower"), ("faster", "faster"), *controls]
     controls += [("next-run", "next")] if len(desk.runs) > 1 else []
@@ -194,7 +194,7 @@ def _offered(desk: Desk) -> Iterator[tuple[str, str]]:
         yield "where", "where"
     if len(desk.stack.views) > 1 or page.sheet.filter:
         yield "back", "clear" if page.sheet.filter else "back"
-    if page.sheet.grids:
+    if page.sheet.cursor or page.sheet.filter:
         yield from [("filter", "filter"), ("sort", "sort"), ("inspect", "in full")]
     yield from [("search", "search"), ("copy-line", "copy line"), ("save", "save")]
 

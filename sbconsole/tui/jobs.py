@@ -142,13 +142,13 @@ class Job(Unattended):
         self._steer(lambda run: run.stop(reason))
 
     def toggle_pause(self) -> None:
-        self._steer(lambda run: setattr(run, "paused", not run.paused))
+        self._steer(lambda run: setattr(run, "paused", run.is_steerable and not run.paused))
 
     def scale_rate(self, factor: float) -> None:
         measured = self._speed or _RATE_IF_UNMEASURED
 
         def scale(run: Run) -> None:
-            if run.pace.rate is not None or factor < 1:
+            if run.is_steerable and (run.pace.rate is not None or factor < 1):
                 run.pace.rate = max(1, round((run.pace.rate or measured) * factor))
 
         self._steer(scale)

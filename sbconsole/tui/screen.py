@@ -34,6 +34,7 @@ from sbconsole.tui.driver import HangUpSafeDriver
 from sbconsole.tui.jobs import Job, Unattended, explain
 from sbconsole.tui.layers.history import LineHistory
 from sbconsole.tui.pane import Look, Pane
+from sbconsole.tui.preview import preview
 
 _SMALLEST = (30, 10)  # a smaller terminal shows a corner of this
 
@@ -207,7 +208,9 @@ class ConsoleApp(App[None], inherit_bindings=False):
         head, above = chrome.masthead(desk, width), chrome.talk(desk, width, height)
         between = height - len(head) - len(above) - chrome.foot_height(desk, width)
         news = chrome.news(desk, width, height)[: between // 2]
-        body = filled(desk.stack.front.page.draw(width, between - len(news)), between - len(news))
+        room = between - len(news)
+        body = desk.stack.front.page.draw(width, room)
+        body = filled([*body, *preview(desk, width, room - len(body))], room)
         if layer and layer.dims_view:
             body = [[Span(span.text, "muted") for span in line] for line in body]
         lines = [*head, *body, *news, *above, *chrome.foot(desk, width)]

@@ -12,7 +12,7 @@ from sbconsole.commands.parser import Options
 from sbconsole.config.loading import load
 from sbconsole.tui.screen import ConsoleApp
 
-PATIENCE = 8
+PATIENCE = 30
 
 
 class Console:

@@ -33,6 +33,21 @@ async def test_a_live_view_follows_the_service_and_keeps_the_selection(sandbox, 
         assert "east/orders" in console.selected
 
 
+async def test_keys_typed_ahead_of_a_tab_act_on_its_rows(open_console):
+    async with open_console() as console:
+        await console.sees("7/7 live")
+        console.press("2", "down", "d")
+        await console.sees("status › peek east/orders --dlq")
+
+
+async def test_a_tall_screen_shows_where_the_selected_row_leads(open_console):
+    async with open_console(size=(160, 50)) as console:
+        await console.selects("WARN +east/orders")
+        await console.sees("r +replay east/orders")
+        console.press("tab")
+        await console.sees("── status east ─", "east/mail")
+
+
 async def test_a_dead_namespace_is_counted_and_its_note_stays_in_view(sandbox, open_console):
     sandbox.fault("north", "outage")
     async with open_console("status", timeout=1) as console:

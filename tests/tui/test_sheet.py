@@ -36,7 +36,7 @@ def drawn(sheet, width=40, height=6):
 
 
 def names(sheet):
-    return [row[0] for row in sheet.grids[0].rows]
+    return [row[0] for row in sheet.grids[0].as_shown().rows]
 
 
 def test_only_the_rows_on_screen_are_computed():

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain, repeat
 from typing import Any
 
 from rich.cells import cell_len
@@ -20,21 +21,24 @@ _MEASURED_WHOLE = 60  # rows; a longer table's columns widen as wider rows come 
 class Grid:
     def __init__(self, table: Table[Any]) -> None:
         self.table = table
-        self.rows: Sequence[Any] = table.rows
+        self.rows: Sequence[int] = range(len(table.rows))
+        """The rows that are shown, in order, each as its place in the table."""
         self._filter = ""
         self._sorted_by: int | None = None
         self._reversed = False
         self._wanted = [0] * len(table.columns)
         self._widths: dict[int, int] = {}
         self._width = 0
-        self._cells: dict[int, Line] = {}
-        self._searched: dict[int, tuple[Any, str]] = {}
-        self._in_order: Sequence[Any] = table.rows
+        self._cells: dict[int, Line] = {}  # by place in the table
+        self._texts: list[str] | None = None  # what a filter searches, from its first use on
+        self._order: Sequence[int] = range(len(table.rows))
 
     def update(self, table: Table[Any], text: str) -> None:
         """Takes fresh rows, or a new filter, and keeps its order."""
         if table is not self.table:
-            self.table = table
+            before, self.table, self._cells = self.table.rows, table, {}
+            if self._texts is not None:
+                self._texts = self._texts_of(table.rows, zip(before, self._texts, strict=True))
             self._sort()
         self._filter = text
         self._select()
@@ -52,13 +56,17 @@ class Grid:
         self._sort()
         self._select()
 
+    def value(self, index: int) -> Any:
+        return self.table.rows[self.rows[index]]
+
     def key(self, index: int) -> str:
-        return self.table.key(self.rows[index]) if self.table.key else str(index)
+        return self.table.key(self.value(index)) if self.table.key else str(self.rows[index])
 
     def find(self, key: str, near: int) -> int | None:
         if near < len(self.rows) and self.key(near) == key:
             return near
-        keys = list(map(self.table.key, self.rows)) if self.table.key else []
+        name_of, rows = self.table.key, self.table.rows
+        keys = [name_of(rows[place]) if name_of else str(place) for place in self.rows]
         return keys.index(key) if key in keys else None
 
     @property
@@ -99,7 +107,7 @@ class Grid:
         """A row's cells, or only those that did not fit."""
         return Facts(
             [
-                (column.title.capitalize(), column.cell(self.rows[index]))
+                (column.title.capitalize(), column.cell(self.value(index)))
                 for i, column in enumerate(self.table.columns)
                 if (text := self._cells_at(index)[i].text.strip())
                 and (not only_cut or cell_len(text) > self._widths.get(i, cell_len(text)))
@@ -107,7 +115,7 @@ class Grid:
         )
 
     def as_shown(self) -> Table[Any]:
-        return replace(self.table, rows=self.rows)
+        return replace(self.table, rows=[self.table.rows[place] for place in self.rows])
 
     def _instead_of_rows(self) -> list[Line]:
         words = "No row matches the filter." if self.table.rows else self.table.empty
@@ -128,36 +136,35 @@ class Grid:
         ]
 
     def _cells_at(self, index: int) -> Line:
-        if index not in self._cells:
-            row = self.rows[index]
-            self._cells[index] = [cell_span(column.cell(row)) for column in self.table.columns]
-        return self._cells[index]
+        if (place := self.rows[index]) not in self._cells:
+            row = self.table.rows[place]
+            self._cells[place] = [cell_span(column.cell(row)) for column in self.table.columns]
+        return self._cells[place]
 
     def _sort(self) -> None:
-        rows = self.table.rows
+        places = range(len(self.table.rows))
         if self._sorted_by is None:
-            self._in_order = rows[::-1] if self._reversed else rows
+            self._order = places[::-1] if self._reversed else places
         else:
-            order = _order(self.table.columns[self._sorted_by])
-            self._in_order = sorted(rows, key=order, reverse=self._reversed)
+            ranks = list(map(_rank_by(self.table.columns[self._sorted_by]), self.table.rows))
+            self._order = sorted(places, key=ranks.__getitem__, reverse=self._reversed)
 
     def _select(self) -> None:
-        self._cells = {}
-        inverted = self._filter.startswith("!")
+        self.rows = self._order
         words = self._filter.removeprefix("!").casefold().split()
-        if not words:
-            self.rows, self._searched = self._in_order, {}
-            return
-        # Holding each row keeps its id from being reused while its text is remembered.
-        known = self._searched
-        self._searched = {
-            id(row): known.get(id(row)) or (row, self._searchable(row)) for row in self._in_order
-        }
-        matches = list(self._searched.values())
+        if words and self._texts is None:
+            self._texts = self._texts_of(self.table.rows, iter(()))
+        texts = self._texts or []
         for word in words:
-            matches = [match for match in matches if word in match[1]]
-        found = {id(row) for row, _ in matches}
-        self.rows = [row for row in self._in_order if (id(row) in found) != inverted]
+            self.rows = [place for place in self.rows if word in texts[place]]
+        if words and self._filter.startswith("!"):
+            matching = set(self.rows)
+            self.rows = [place for place in self._order if place not in matching]
+
+    def _texts_of(self, rows: Sequence[Any], known: Iterator[tuple[Any, str]]) -> list[str]:
+        """A refresh replaces few of a big table's rows, and the others keep their text."""
+        pairs = zip(rows, chain(known, repeat((None, ""))), strict=False)
+        return [text if row is old else self._searchable(row) for row, (old, text) in pairs]
 
     def _searchable(self, row: Any) -> str:
         """The row's name and its main words. Numbers are left out, or rows would come and go."""
@@ -179,7 +186,7 @@ def _value(cell: Cell) -> str | int | datetime | None:
     return cell.value if isinstance(cell, Toned) else cell
 
 
-def _order(column: Column[Any]) -> Callable[[Any], Any]:
+def _rank_by(column: Column[Any]) -> Callable[[Any], Any]:
     """Ranks what is unknown or blank below every value, and never compares unlike types."""
 
     def rank(row: Any) -> tuple[int, Any]:

@@ -22,15 +22,18 @@ class Cursor(NamedTuple):
 
     @property
     def value(self) -> Any:
-        return self.grid.rows[self.row]
+        return self.grid.value(self.row)
 
 
 class Sheet:
-    def __init__(self, parts: Sequence[Grid | Prose] = (), *, margin: int = 1) -> None:
+    def __init__(
+        self, parts: Sequence[Grid | Prose] = (), *, margin: int = 1, has_cursor: bool = True
+    ) -> None:
         self.cursor: Cursor | None = None
         self.filter = ""
         self._parts = list(parts)
         self._margin = margin
+        self._has_cursor = has_cursor
         self._is_anchored = False
         self._starts = [0]
         self._top = self._left = 0
@@ -186,7 +189,7 @@ class Sheet:
     def _nearest(self, y: int, direction: int = 1) -> Cursor | None:
         """The first row from line `y` on in that direction, or else the last row before it."""
         grids = [grid for grid in self.grids if grid.rows]
-        if not grids:
+        if not (grids and self._has_cursor):
             return None
         if direction > 0:
             ends = [self._y(Cursor(grid, len(grid.rows) - 1)) for grid in grids]

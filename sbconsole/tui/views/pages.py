@@ -15,7 +15,6 @@ from sbconsole.tui.drawing.lines import (
     Span,
     clip,
     filled,
-    indented,
     rule,
     text_of,
 )
@@ -28,7 +27,7 @@ _READ_AHEAD = 100  # rows beyond the cursor
 
 
 class Page:
-    """A report. What did not fit in the selected row is spelled out below, if there is room."""
+    """A report."""
 
     def __init__(self, blocks: Sequence[Block] = (), sheet: Sheet | None = None) -> None:
         self._blocks = blocks
@@ -58,12 +57,7 @@ class Page:
         return f"{place} ↓" if below else place
 
     def draw(self, width: int, height: int) -> list[Line]:
-        lines, cursor = self.sheet.draw(width, height), self.sheet.cursor
-        spare = height - len(lines)
-        if cursor and spare > 1 and (cut := cursor.grid.in_full(cursor.row, only_cut=True)).items:
-            rest = [rule("", width), *indented(block_lines(cut, width - 2))][:spare]
-            return [*filled(lines, height - len(rest)), *rest]
-        return lines
+        return self.sheet.draw(width, height)
 
 
 class MessagePage(Page):
@@ -132,7 +126,7 @@ class MessageList(Page):
         return [
             *filled(self.sheet.draw(width, above), above),
             rule(f"Message {message.sequence_number}", width),
-            *self._detail.draw(width, max(0, height - above - 1)),
+            *filled(self._detail.draw(width, max(0, height - above - 1)), height - above - 1),
         ]
 
 

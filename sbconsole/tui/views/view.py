@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from sbconsole.commands.dispatch import namespaces_to_read, own_arguments
 from sbconsole.commands.live import LiveView
@@ -16,6 +16,7 @@ from sbconsole.model.errors import BadInput, ConsoleError
 from sbconsole.model.readings import Health
 from sbconsole.model.reports import Comparison, Lines, Listing, Report, Tone, Toned
 from sbconsole.model.text import printable_lines
+from sbconsole.operations.board import Board
 from sbconsole.operations.context import Context
 from sbconsole.tui.backend import Backend
 from sbconsole.tui.jobs import Job, explain
@@ -87,11 +88,20 @@ class BoardView(View):
 
     def __init__(self, invocation: Invocation, command: Command, backend: Backend) -> None:
         super().__init__(invocation.line, command=command)
-        self.arguments: Mapping[str, Any] = own_arguments(command, invocation)
+        self._arguments = own_arguments(command, invocation)
         self.namespaces: Sequence[str] = ()
         self.activity = "reading"
         self._load: Callable[[], LiveView] = command.load
         self._backend = backend
+
+    def enter(self) -> None:
+        """The first drawing is made here and now, so that the next key finds its rows."""
+        if context := self._backend.context:
+            with suppress(Exception):  # the drawing that follows will report it
+                report, settled = self._draw(context.monitor.board)
+                self._show(report, settled=settled)
+                self.activity = ""
+        super().enter()
 
     def cover(self) -> None:
         self.close()
@@ -99,7 +109,7 @@ class BoardView(View):
     async def _fill(self) -> None:
         while True:
             try:
-                report, settled, cost = await self._backend.call(self._draw)
+                report, settled, cost = await self._backend.call(self._timed_draw)
                 self._show(report, settled=settled)
             except ConsoleError as error:  # an entity or an alias may yet appear
                 self.fail(error)
@@ -108,15 +118,18 @@ class BoardView(View):
             self.activity = ""
             await self._until_stale(max(_COALESCE, cost / _SHARE_OF_TIME))
 
-    async def _draw(self, context: Context) -> tuple[Report, bool, float]:
+    async def _timed_draw(self, context: Context) -> tuple[Report, bool, float]:
+        if not self.namespaces:  # an alias may have to be looked up
+            await namespaces_to_read(context, self._load(), self._arguments)
+        started = time.thread_time()
+        return *self._draw(context.monitor.board), time.thread_time() - started
+
+    def _draw(self, board: Board) -> tuple[Report, bool]:
+        """The report, and whether every namespace in it has been heard from."""
         view = self._load()
-        if not self.namespaces:
-            self.namespaces = await namespaces_to_read(context, view, self.arguments)
-        board, started = context.monitor.board, time.thread_time()
-        self.namespaces = view.namespaces(board, self.arguments)
-        report = view(board, **self.arguments)
-        waiting = any(board.readings[n].contact.health is Health.WAITING for n in self.namespaces)
-        return report, not waiting, time.thread_time() - started
+        self.namespaces = names = view.namespaces(board, self._arguments)
+        is_waiting = any(board.readings[name].contact.health is Health.WAITING for name in names)
+        return view(board, **self._arguments), not is_waiting
 
     async def _until_stale(self, at_least: float) -> None:
         context, deadline = self._backend.context, time.monotonic() + _AGES_TICK
