@@ -19,7 +19,7 @@ from sbconsole.azure.access import Access
 from sbconsole.azure.errors import asking, from_status
 from sbconsole.model.address import Address
 from sbconsole.model.entities import Definition, Entity, Kind
-from sbconsole.model.errors import NotFound
+from sbconsole.model.errors import Denied, NotFound
 from sbconsole.model.sql import CorrelationFilter, Rule, SqlFilter, named_values, plain_values
 from sbconsole.model.times import now
 
@@ -80,6 +80,7 @@ class Administration:
     def __init__(self, access: Access) -> None:
         self._name = access.name
         self._timeout = access.timeout
+        self._obstacle = access.no_administration
         self._lanes = _Lanes()
         self.known_tier: str | None = None
         self.requests = 0
@@ -134,6 +135,8 @@ class Administration:
     async def _get(
         self, subject: str, path: str, **query: object
     ) -> list[tuple[str, str, dict[str, str | None]]]:
+        if self._obstacle:
+            raise Denied(f"{subject}: {self._obstacle}.")
         async with self._lanes.turn(), asking(subject, self._timeout):
             self.requests += 1
             answer = await seam.administration_get(self._client, quote(path, safe="/$"), query)

@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from sbconsole.commands.catalog.journal import RESUMERS
+from sbconsole.commands.postmortem import as_markdown
 from sbconsole.model.encoding import from_json
 from sbconsole.model.errors import BadInput, Refused
 from sbconsole.model.plans import Plan
@@ -42,7 +43,7 @@ async def list_runs(context: Context, *, limit: int) -> Report:
     return Report({"runs": entries}, [table], records="runs")
 
 
-async def show(context: Context, *, run: str | None, last: bool) -> Report:
+async def show(context: Context, *, run: str | None, last: bool, markdown: bool) -> Report:
     entry = _chosen(context, run, last)
     events, result = context.journal.events(entry.run), context.journal.result(entry.run)
     facts = Facts(
@@ -64,6 +65,9 @@ async def show(context: Context, *, run: str | None, last: bool) -> Report:
         "events": [event._asdict() for event in events],
         "result": result and from_json(result, dict),
     }
+    if markdown:
+        lines = as_markdown(entry, events)
+        return Report(data | {"markdown": "\n".join(lines)}, [Lines(lines, wrap=False)])
     return Report(data, [facts, Table(columns, events, actions=lambda _: _actions(entry))])
 
 

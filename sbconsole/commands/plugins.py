@@ -123,7 +123,8 @@ def _candidates() -> Iterator[tuple[str, str, Callable[[], object]]]:
 
 def _load_bundled(file: Path) -> object:
     spec = spec_from_file_location(f"sbconsole_bundled_{file.stem}", file)
-    assert spec and spec.loader
+    assert spec is not None
+    assert spec.loader is not None
     module = sys.modules[spec.name] = module_from_spec(spec)
     spec.loader.exec_module(module)
     return module.plugin

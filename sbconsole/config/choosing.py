@@ -36,8 +36,8 @@ def choose_settings(
     has_config = bool(named) or path.exists()
     base = load(path, needs_namespaces=False) if has_config else Settings()
     namespaces: dict[str, Namespace] = {}
-    for host in [_full_host(text, domains[base.cloud.name]) for text in hosts] or [None]:
-        fresh = keyed if keyed and host in (None, keyed.host) else Namespace(host=host or "")
+    for host in [_full_host(text, domains[base.cloud.name]) for text in hosts] or [""]:
+        fresh = keyed if keyed and host in ("", keyed.host) else Namespace(host=host)
         name, namespace = _as_configured(base, fresh)
         if namespaces.setdefault(name, namespace).host != namespace.host:
             raise BadInput(f"--namespace: two hosts would both be called {name}. Write a config.")

@@ -57,7 +57,7 @@ def test_production_has_another_ground(theme):
         (DARK.replace("#98a2b3", "greyish"), "styles.muted: 'greyish' is not a style"),
         (DARK.replace("muted", "mutted"), "styles.mutted: unknown role. Did you mean muted?"),
         (DARK.replace("muted", "# muted"), "styles.muted is missing"),
-        (DARK.replace("version = 1", "version = 2"), "version: this sbconsole reads version 1"),
+        (DARK.replace("version = 1", "version = 2"), "only themes with version = 1"),
         (DARK.replace("bold #ffffff on #a3222b", "on #232832"), "styles.production: it must"),
         ("[styles", "line 1"),
         ("a = " + "[" * 5_000, "nested too deeply"),

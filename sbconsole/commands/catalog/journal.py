@@ -25,7 +25,7 @@ COMMANDS = [
         "journal show",
         "A run's timeline and result.",
         "sbconsole.commands.journal:show",
-        _WHICH,
+        [*_WHICH, flag("--markdown", "The timeline as Markdown, for a postmortem.")],
     ),
     Command(
         "journal resume",

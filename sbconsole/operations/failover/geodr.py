@@ -117,7 +117,7 @@ def _warnings(request: Request, old: Reading) -> Iterator[str]:
         yield f"Entity changes that have not been copied are lost: {count}."
     elif old.contact.health is Health.UNREACHABLE and not _is_down(old):
         yield f"{old.name} does not answer. If a safe failover fails: {aliases.forced(request)}"
-    yield f"Clients that are connected may stay on {old.name} until they connect again."
+    yield f"Connected clients may stay on {old.name} until they reconnect."
 
 
 def _against_safe(

@@ -107,11 +107,11 @@ def _forced_cost(resource: Resource | None, lag: Lag | None) -> Cost:
     if lag:
         as_of = f", as of {show_duration(lag.age)} ago" if lag.age >= 1 else ""
         behind = f"{show_duration(lag.seconds)} ({count_of(lag.operations, 'operation')}){as_of}"
-        why = f"all that was sent within the lag, which is {behind}"
+        why = f"whatever was sent within the lag of {behind}"
     else:
         bound = f" Its limit is {show_duration(limit)}." if limit else ""
-        why = f"all that was sent within the lag, which Azure Monitor does not give.{bound}"
-    return Cost(lost=Toll(None, why), repeated=Toll(None, "all that was settled within the lag"))
+        why = f"whatever was sent within the lag, which Azure Monitor does not give.{bound}"
+    return Cost(lost=Toll(None, why), repeated=Toll(None, "whatever was settled within the lag"))
 
 
 def _steps(context: Context, request: Request, course: Course) -> Iterator[Step]:

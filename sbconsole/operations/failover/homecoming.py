@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import partial
 
 from sbconsole.config.hooks import Point
+from sbconsole.model.address import Address
 from sbconsole.model.entities import Kind
 from sbconsole.model.errors import BadInput, Refused, did_you_mean
 from sbconsole.model.pairs import GEO_DR, Pair
@@ -19,6 +20,7 @@ from sbconsole.operations.failover import aliases, draining, inventory, pairing
 from sbconsole.operations.failover.clearing import Clearing
 from sbconsole.operations.failover.hooks import hook_steps
 from sbconsole.operations.failover.intent import Action, Course, Request, State, past_runs
+from sbconsole.operations.failover.locks import held_by_us
 from sbconsole.operations.failover.pairing import Outlook
 from sbconsole.operations.failover.procedure import Cost, Procedure, Side, Step, Toll
 
@@ -129,7 +131,7 @@ def _pairing_steps(request: Request, course: Course, live: str, other: str) -> I
             "archive": "Archive all its messages. None is delivered.",
         }
         yield Step("fence", f"Stop sends to {other}.", old.fence)
-        rescue = rescues.get(request.stranded or "", "Peek at all that it holds.")
+        rescue = rescues.get(request.stranded or "", "Move or archive what it holds, as --stranded says.")
         yield Step("rescue", rescue, old.rescue, irreversible=request.stranded == "move")
         yield Step("delete", _deletion(other), old.delete, irreversible=True)
     summary = f"Have {other} as the secondary, with every entity copied."
@@ -175,6 +177,8 @@ async def _outlook(
             outlook.refusals.append(Refusal(reason))
     for namespace in (live, other):
         outlook.refusals += pairing.wrong_host(context, namespace)
+    to_fence = [a for name in (live, other) for a in context.monitor.board.readings[name].entities]
+    outlook.refusals += held_by_us(context.journal, list(map(Address, to_fence)))
     return outlook
 
 

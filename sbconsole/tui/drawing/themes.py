@@ -63,7 +63,7 @@ def _theme(document: Mapping[str, object]) -> Theme:
     for key in document.keys() - {"version", "styles"}:
         raise BadInput(f"{key}: unknown key. A theme has version and [styles].")
     if document.get("version", VERSION) != VERSION:
-        raise BadInput(f"version: this sbconsole reads version {VERSION} of a theme.")
+        raise BadInput(f"version: this sbconsole reads only themes with version = {VERSION}.")
     if not isinstance(table := document.get("styles"), dict):
         raise BadInput("styles: expected a table, as in [styles].")
     written = _tidied(table)

@@ -1,0 +1,147 @@
+"""One task's config with its secrets left out, as JSON for a host that has a managed identity.
+
+Where a value may be a secret, the JSON holds `{"app_setting": NAME}`, and the host supplies it.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import ssl
+from collections.abc import Container
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from sbconsole.config.loading import deferred, read_text
+from sbconsole.config.section import Section
+from sbconsole.config.settings import Settings
+from sbconsole.model.errors import BadInput, Refused
+
+FILE = "task.json"
+TOKEN_FILE = "SBCONSOLE_TOKEN_FILE"
+
+_CERTIFICATE = re.compile(f"{ssl.PEM_HEADER}.*?{ssl.PEM_FOOTER}".encode(), re.DOTALL)
+_NAMESPACE_KEYS = ("host", "environment", "amqp_endpoint", "admin_endpoint", "mask")
+
+Table = dict[str, Any]
+
+
+@dataclass
+class Portable:
+    """Gathers what goes with the JSON, as its tables are made."""
+
+    files: dict[str, bytes] = field(default_factory=dict)
+    app_settings: dict[str, str] = field(default_factory=dict)
+    """What each must hold, by its name."""
+
+    def surroundings(self, settings: Settings, namespaces: set[str]) -> Table:
+        """A proxy stays behind: it is this host's, and may hold a password."""
+        network = table_of(settings.network, "transport")
+        if ca_file := settings.network.ca_file:
+            network["ca_file"] = "files/ca.pem"
+            self.files["files/ca.pem"] = b"\n".join([*_CERTIFICATE.findall(_read(ca_file)), b""])
+        return {
+            "version": settings.version,
+            "auth": {"method": "managed-identity"},
+            "cloud": table_of(settings.cloud, "name"),
+            "network": network,
+            "namespaces": {name: _namespace(settings, name) for name in sorted(namespaces)},
+        }
+
+    def plugin_table(self, section: Section, where: str, *, trusted: bool) -> Table:
+        """Only a bundled plugin is known to keep no secret in its settings or their files."""
+        table = table_of(section)
+        for key in msgspec.structs.fields(section):
+            name, value = key.encode_name, getattr(section, key.name)
+            place = f"{where}.{name}"
+            if name not in table:
+                continue
+            if trusted and isinstance(value, Path):
+                table[name] = f"files/{len(self.files) + 1}/{value.name}"
+                self.files[table[name]] = _read(value)
+            elif name.endswith("_env"):
+                self.app_settings |= dict.fromkeys(_variables(value, place), f"the secret for {place}")
+            elif not trusted and not isinstance(value, bool):
+                table[name] = self._left_out(place, value, table[name])
+        return table
+
+    def _left_out(self, place: str, value: object, written: object) -> Table:
+        name = "SBCONSOLE_" + re.sub(r"[\W_]+", "_", place).upper()
+        as_json = not isinstance(written, str)
+        form = "as JSON" if as_json else "as a path there" if isinstance(value, Path) else "as text"
+        self.app_settings[name] = f"{place}, {form}"
+        return {"app_setting": name, "json": as_json}
+
+
+def table_of(section: Section, *only: str, without: Container[str] = ()) -> Table:
+    """The keys that differ from their defaults."""
+    table = {}
+    for key in msgspec.structs.fields(section):
+        value = getattr(section, key.name)
+        default = key.default_factory() if callable(key.default_factory) else key.default
+        if value != default and key.name in (only or [key.name]) and key.name not in without:
+            table[key.encode_name] = msgspec.to_builtins(value, enc_hook=_plain)
+    return table
+
+
+def load(folder: Path) -> Settings:
+    def fill(table: Table) -> object:
+        if table.keys() != {"app_setting", "json"}:
+            return table
+        return app_setting(table["app_setting"], as_json=table["json"])
+
+    file = folder / FILE
+    try:
+        document = json.loads(read_text(file), object_hook=fill)
+    except ValueError as error:
+        raise BadInput(f"{file}: {error}.") from None
+    if token_file := os.environ.get(TOKEN_FILE):
+        document["auth"] = {"method": "token-file", "token_file": token_file}
+    elif client_id := os.environ.get("AZURE_CLIENT_ID"):
+        document["auth"]["client_id"] = client_id
+    settings: Settings = deferred(document, "", file).read(Settings)
+    return settings
+
+
+def app_setting(name: str, *, as_json: bool = False) -> Any:
+    if not (value := os.environ.get(name)):
+        raise BadInput(f"The app setting {name} is not set.")
+    try:
+        return json.loads(value) if as_json else value
+    except ValueError:
+        raise BadInput(f"The app setting {name} must be JSON.") from None
+
+
+def _namespace(settings: Settings, name: str) -> Table:
+    namespace = settings.namespaces[name]
+    if namespace.read_only:
+        raise Refused(f"{name} is read-only in the config, and the app would change it.")
+    if not namespace.host:
+        raise BadInput(
+            f"namespaces.{name} signs in by key, which is not copied. "
+            "Add its host, for the app's managed identity to sign in to."
+        )
+    return table_of(namespace, *_NAMESPACE_KEYS)
+
+
+def _variables(value: object, place: str) -> list[str]:
+    """A secret that was pasted in place of a name must not be copied."""
+    names = list(value.values()) if isinstance(value, dict) else [value]
+    if not all(isinstance(name, str) and re.fullmatch(r"[A-Za-z_]\w*", name) for name in names):
+        raise BadInput(f"{place} must name a variable, and not hold its value.")
+    return names
+
+
+def _plain(value: object) -> object:
+    return float(value) if isinstance(value, float) else str(value)
+
+
+def _read(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        raise BadInput(f"{file}: {error.strerror}.") from None

@@ -1,0 +1,173 @@
+import asyncio
+import base64
+import json
+import re
+import ssl
+import time
+
+import pytest
+import trustme
+
+from sbconsole.azure.clients import Azure
+from sbconsole.azure.device_code import DeviceCode
+from sbconsole.config.settings import Auth, Cloud, Network, Settings
+from sbconsole.model.errors import Denied
+from tests.support.servers import closed_port, serving
+
+SCOPE = "https://management.azure.com/.default"
+
+
+@pytest.fixture
+def orders(sandbox):
+    sandbox.queue("east/orders")
+    sandbox.seed("east/orders", "first")
+
+
+def rewrite(cli, pattern, replacement):
+    cli.config.write_text(re.sub(pattern, replacement, cli.config.read_text()))
+
+
+@pytest.fixture
+def az(home, cli):
+    """Puts an `az` on the PATH that gives this token, or else fails. It logs its arguments."""
+
+    def install(token=None):
+        answer = json.dumps({"accessToken": token, "expires_on": int(time.time()) + 3600})
+        action = f"echo '{answer}'" if token else "echo \"Please run 'az login'\" >&2; exit 1"
+        (home / "bin").mkdir()
+        (home / "bin/az").write_text(f'#!/bin/sh\necho "$@" >> {home}/az.log\n{action}\n')
+        (home / "bin/az").chmod(0o700)
+        rewrite(cli, r"(method|token_file) = .*", "")
+        return home / "az.log"
+
+    return install
+
+
+def test_by_default_az_is_asked_once_for_the_whole_fleet(cli, sandbox, az):
+    log = az(sandbox.endpoints["token"])
+    cli("status", 0)
+    asked = log.read_text().splitlines()
+    assert len(asked) == len(set(asked)) > 0
+
+
+def test_an_expired_az_sign_in_is_a_message(cli, az):
+    log = az()
+    ran = cli("status -o json", 4)
+    assert {namespace["state"] for namespace in ran.json["namespaces"]} == {"denied"}
+    assert "Run az login" in ran.err
+    asked = log.read_text().splitlines()
+    assert len(asked) == len(set(asked))
+
+
+def test_an_operator_who_may_not_list_can_still_peek(cli, sandbox, orders, az):
+    az(sandbox.endpoints["send_listen_token"])
+    assert cli.json("status east", 4)["namespaces"][0]["state"] == "denied"
+    assert cli.json("peek east/orders")["messages"][0]["message_id"] == "first"
+    assert "signed in as send-listen@contoso.example" in cli("doctor east/orders").out
+
+
+def test_a_sovereign_cloud_gets_tokens_for_its_own_audience(cli, sandbox, az):
+    log = az(sandbox.endpoints["token"])
+    cli.configure('name = "usgov"', under="cloud")
+    cli("pairs", 0)
+    assert "--resource https://management.usgovcloudapi.net" in log.read_text()
+
+
+@pytest.mark.parametrize("extra", ["", ";EntityPath=orders", " ;\n"])
+def test_a_connection_string_needs_no_config(bare, sandbox, orders, monkeypatch, extra):
+    monkeypatch.setenv("SBCONSOLE_CONNECTION_STRING", sandbox.connection_string("east") + extra)
+    assert bare("peek local/orders -o jsonl", 0).lines[0]["message_id"] == "first"
+
+
+def block_amqp(cli):
+    rewrite(cli, "amqp_endpoint = .*", f'amqp_endpoint = "127.0.0.1:{(port := closed_port())}"')
+    return port
+
+
+def test_a_blocked_port_is_named_with_the_way_round_it(cli, orders):
+    port = block_amqp(cli)
+    assert f'port {port} is blocked, set transport = "websockets"' in cli("peek east/orders", 1).err
+
+
+def test_a_proxy_carries_messages_over_websockets(cli, orders):
+    block_amqp(cli)
+    with serving() as proxy:
+        cli.configure(f'proxy = "{proxy.url.replace("//", "//me:p%40ss@")}"', under="network")
+        assert len(cli.json("peek east/orders")["messages"]) == 1
+    assert len(proxy.seen) >= 2
+    assert {login for _, login in proxy.seen} == {f"Basic {base64.b64encode(b'me:p@ss').decode()}"}
+
+
+def test_https_proxy_is_honoured_for_all_but_loopback_and_no_proxy(monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "127.0.0.1:3128")
+    monkeypatch.setenv("NO_PROXY", ".private.invalid")
+    network = Azure(Settings(network=Network(transport="websockets")), 1).network
+    assert network.websocket_proxy("a.public.invalid")["proxy_port"] == 3128
+    assert network.proxy_for("a.private.invalid") is network.proxy_for("127.0.0.1:1") is None
+
+
+def entra(server, path, body):
+    def encoded(claims):
+        return base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip("=")
+
+    base = f"{server.url}/tenant"
+    if "openid-configuration" in path:
+        endpoints = {"authorization_endpoint": f"{base}/a", "token_endpoint": f"{base}/token"}
+        code = {"device_authorization_endpoint": f"{base}/code", "issuer": f"{base}/v2.0"}
+        return 200, endpoints | code
+    if "/code" in path:
+        code = {"user_code": "ABCD", "device_code": "d", "verification_uri": f"{base}/login"}
+        return 200, code | {"interval": 0, "expires_in": 60}
+    if server.has_expired:
+        return 400, {"error": "invalid_grant", "error_description": "expired"}
+    who = {"sub": "u", "oid": "u", "tid": "tenant", "preferred_username": "me", "aud": "app"}
+    who |= {"iss": f"{base}/v2.0", "exp": int(time.time()) + 3600}
+    return 200, {
+        "access_token": "access",
+        "refresh_token": "refresh",
+        "expires_in": 3600,
+        "id_token": f"e30.{encoded(who)}.",
+        "client_info": encoded({"uid": "u", "utid": "tenant"}),
+    }
+
+
+@pytest.fixture
+def authority(home):
+    ca, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    ca.issue_cert("127.0.0.1").configure_cert(tls)
+    ca.cert_pem.write_to_path(home / "ca.pem")
+    with serving(entra, tls) as server:
+        server.has_expired = False
+        server.settings = Settings(
+            auth=Auth(method="device-code", tenant_id="tenant", client_id="app"),
+            cloud=Cloud(authority=server.url),
+            network=Network(ca_file=home / "ca.pem"),
+        )
+        yield server
+
+
+def token_in_a_new_session(settings):
+    async def ask():
+        azure = Azure(settings, 5)
+        try:
+            return (await azure.credential.get_token(SCOPE)).token
+        finally:
+            await azure.close()
+
+    return asyncio.run(ask())
+
+
+def test_a_device_code_is_asked_for_once_and_serves_later_sessions(authority):
+    prompts = []
+    DeviceCode(authority.settings).sign_in(prompts.append)
+    DeviceCode(authority.settings).sign_in(prompts.append)
+    assert ["ABCD" in prompt for prompt in prompts] == [True]
+    assert token_in_a_new_session(authority.settings) == "access"
+
+
+def test_an_expired_device_sign_in_is_a_message_and_not_a_prompt(authority):
+    DeviceCode(authority.settings).sign_in(lambda _: None)
+    authority.has_expired = True
+    with pytest.raises(Denied, match="has expired"):
+        token_in_a_new_session(authority.settings)
+    assert sum("/code" in path for path, _ in authority.seen) == 1

@@ -1,0 +1,220 @@
+"""Geo-DR's failback and reprotect: nothing is deleted that is not safe elsewhere."""
+
+import json
+import re
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from sbconsole.amqp.message import SCHEDULED_TIME, State
+from sbconsole.amqp.values import Timestamp
+from tests.support.failovers import Traffic, archived, kill_during, paths, roles, runbook, watch_arm
+from tests.support.sandbox import message
+
+HOME = ("dr-east", "dr-west")
+FAILBACK = "failback dr --stranded move --delete-entities"
+REPROTECT = "reprotect dr --stranded archive --delete-entities --yes"
+
+
+@pytest.fixture
+def away(sandbox, cli):
+    """The alias has failed over, and five messages are stranded."""
+    sandbox.queue("dr-east/orders", lock_duration=1)
+    sandbox.seed("dr-east/orders", 5, age=2 * 86_400)
+    cli("failover dr --yes", 0)
+
+
+def scheduled(name):
+    due = Timestamp(int(time.time() + 3600) * 1000)
+    return message(name, name).edit(annotations={SCHEDULED_TIME: due})
+
+
+def test_each_guard_is_named_before_anything_changes(sandbox, cli, away):
+    sandbox.queue("dr-east/only-here")
+    sandbox.send("dr-east/only-here", "late")
+    plan = cli("failback dr --yes", 3)
+    assert re.search(r"orders +5 +2d", plan.out)
+    assert "dr-west lacks these, so they will not come back: only-here" in plan.out
+    assert "Traffic still reaches dr-east" in plan.out
+    assert "--stranded move" in plan.err
+    assert "--delete-entities" in plan.err
+    assert sandbox.entity("dr-east/orders").settings.status == "Active"
+
+
+def test_what_has_no_faithful_way_across_is_archived_and_can_be_sent(sandbox, cli):
+    sandbox.queue("dr-east/orders")
+    sandbox.queue("dr-east/carts", requires_session=True)
+    sandbox.topic("dr-east/events")
+    sandbox.subscription("dr-east/events/subscriptions/billing", "1 = 1", rule="all")
+    sandbox.seed("dr-east/orders", "deferred")
+    orders = sandbox.entity("dr-east/orders").active
+    sandbox.run(lambda: orders.defer(orders.receive(1)[0][0]))
+    sandbox.seed("dr-east/orders", message(id="expired", ttl=60), age=600)
+    sandbox.send("dr-east/orders", "active", scheduled("later"))
+    sandbox.seed_dead("dr-east/orders", "dead")
+    sandbox.seed_dead("dr-east/orders", "stuck", transfer=True)
+    sandbox.send("dr-east/carts", *(message(id=name, session="a") for name in ("a1", "a2")))
+    sandbox.send("dr-east/events", "event", scheduled("announcement"))
+    cli("failover dr --yes", 0)
+    sandbox.fault("dr-east", "zero-counts")
+    sandbox.fault("dr-east", "short-pages")
+
+    result = cli.json("reprotect dr --stranded move --delete-entities --yes")
+
+    assert roles(sandbox) == ("dr-west", "dr-east")
+    moved = [(each.message_id, each.state) for each in sandbox.messages("dr-west/orders")]
+    assert moved == [("active", State.ACTIVE), ("later", State.SCHEDULED)]
+    assert sandbox.ids("dr-west/carts") == ["a1", "a2"]
+    assert archived(result) == {
+        "dr-east/orders": ["deferred", "expired"],
+        "dr-east/orders --dlq": ["dead"],
+        "dr-east/orders --transfer-dlq": ["stuck"],
+        "dr-east/events": ["announcement"],
+        "dr-east/events/subscriptions/billing": ["event"],
+    }
+    saved = json.loads(Path(result["definitions"]["dr-east"]).read_text())["entities"]
+    assert saved["orders"]["settings"]["status"] == "Active"
+    assert saved["events/subscriptions/billing"]["rules"][0]["name"] == "all"
+    sending = next(a["send"] for a in result["archives"] if a["source"].endswith(" --dlq"))
+    cli(f"{sending} --yes", 0)
+    assert "dead" in sandbox.ids("dr-west/orders")
+
+
+def test_what_cannot_be_peeked_blocks_the_deletion(sandbox, cli, away):
+    sandbox.queue("dr-east/intake", forward_to="orders")
+    assert "dr-east/intake cannot be peeked" in cli(REPROTECT, 3).err
+    result = cli.json(f"{REPROTECT} --accept-data-loss")
+    fenced = next(e["text"] for e in result["timeline"] if e["text"].startswith("Stopping"))
+    assert fenced == "Stopping sends to dr-east/intake, dr-east/orders"
+
+
+def test_a_count_above_what_was_seen_blocks_the_deletion(sandbox, cli, away):
+    queue = sandbox.entity("dr-east/orders").active
+    whole = queue.peek
+    queue.peek = lambda *arguments: [m for m in whole(*arguments) if m.sequence_number < 5]
+    ran = cli(REPROTECT, 1)
+    assert "counts 5 messages; a peek showed 4" in ran.err
+    assert "Still fenced: dr-east/orders, which was Active" in ran.out
+    assert paths(sandbox, "dr-east") == ["orders"]
+
+
+def test_the_deletion_trusts_neither_an_earlier_peek_nor_an_earlier_archive(sandbox, cli, away):
+    paused = cli.json(f"{REPROTECT} --stop-after rescue", 4)
+    Path(paused["archives"][0]["file"]).write_text('{"version": 1, "raw": "AF')
+    sandbox.update("dr-east/orders", status="Active")
+    sandbox.send("dr-east/orders", "late")
+    result = cli.json("journal resume --last --yes")
+    assert archived(result) == {"dr-east/orders": ["m1", "m2", "m3", "m4", "m5", "late"]}
+
+
+def test_an_archive_that_cannot_be_written_blocks_the_deletion(sandbox, cli, away):
+    (cli.state_dir / "archives").touch()
+    assert "cannot be written" in cli(REPROTECT, 1).err
+    assert len(sandbox.ids("dr-east/orders")) == 5
+
+
+def test_a_journal_that_cannot_be_written_blocks_the_deletion(sandbox, cli, away):
+    for file in cli.state_dir.glob("journal.db*"):
+        file.unlink()
+    (cli.state_dir / "journal.db").mkdir()
+    assert "Nothing is removed while the journal is failing" in cli(REPROTECT, 1).err
+    assert len(sandbox.ids("dr-east/orders")) == 5
+
+
+def test_a_namespace_that_was_paired_meanwhile_is_not_emptied(sandbox, cli, away):
+    cli(f"{REPROTECT} --stop-after rescue", 4)
+    sides = map(sandbox.resource, ("dr-east", "west"))
+    sandbox.run(sandbox.cloud.pair, "other", *sides, lambda _: None)
+    assert "belongs to the alias other" in cli(REPROTECT, 3).err
+    assert paths(sandbox, "dr-east") == ["orders"]
+
+
+def test_a_fresh_partner_is_paired_and_nothing_is_deleted(sandbox, cli, away):
+    assert "both are in westus" in cli("reprotect dr --partner west --yes", 3).err
+    assert "has entities" in cli("reprotect dr --partner dr-east --yes", 3).err
+    assert cli.json("reprotect dr --partner north --yes")["protected"]
+    assert roles(sandbox) == ("dr-west", "north")
+    assert len(sandbox.ids("dr-east/orders")) == 5
+
+
+def test_fences_get_back_the_status_that_they_had(sandbox, cli, away):
+    sandbox.queue("dr-west/paused", status="ReceiveDisabled")
+    sandbox.queue("dr-west/closed", status="SendDisabled")
+    result = cli.json("failback dr --partner north --yes")
+    statuses = [sandbox.entity(f"north/{n}").settings.status for n in ("orders", "paused", "closed")]
+    assert statuses == ["Active", "ReceiveDisabled", "SendDisabled"]
+    assert {fence["address"] for fence in result["fences"]} == {"dr-west/orders", "dr-west/paused"}
+
+
+def test_a_drain_that_fails_lets_senders_back_in(sandbox, cli, away):
+    failback = "failback dr --stranded archive --delete-entities --yes"
+    cli(f"{failback} --stop-after pair", 4)
+    sandbox.fault("dr-west", "stuck-replication")
+    assert cli.json(f"{failback} --timeout 1s", 1)["fences"] == []
+    assert sandbox.entity("dr-west/orders").settings.status == "Active"
+    assert roles(sandbox) == ("dr-west", "dr-east")
+
+
+def assert_accounted_for(sandbox, traffic, result):
+    found = Counter(traffic.consumed + sandbox.ids("dr-east/orders"))
+    assert sorted(found) == sorted(traffic.sent)
+    announced = sum(len(move["possible_duplicates"]) for move in result["moves"])
+    assert found.total() - len(found) <= announced
+    assert (roles(sandbox), result["fences"], result["archives"]) == (HOME, [], [])
+    assert sandbox.entity("dr-east/orders").settings.status == "Active"
+
+
+def test_the_runbook_under_traffic_and_arm_faults_accounts_for_every_message(sandbox, cli):
+    sandbox.queue("dr-east/orders")
+    sections, asked, results = runbook("geo-dr"), watch_arm(sandbox), []
+    with Traffic(sandbox, "dr/orders") as traffic:
+        for line in sections["Fail over"] + sections["Fail back"]:
+            for side in HOME:
+                sandbox.fault(side, "arm-applied-500")
+            ran = cli(f"{line} -o json" + " --yes" * line.startswith("fail"))
+            assert ran.code in (0, 5), ran.err
+            results.append(ran.json)
+    assert_accounted_for(sandbox, traffic, results[-1]["result"])
+    assert [name for name, _ in asked] == ["dr-west", "dr-west", "dr-east", "dr-east"]
+    assert "is at home" in cli(f"{FAILBACK} --yes", 3).err
+
+
+def test_the_runbook_for_a_region_that_is_down(sandbox, cli):
+    sandbox.queue("dr-east/orders")
+    sandbox.seed("dr-east/orders", 3)
+    sections = runbook("geo-dr")
+    sandbox.fault("dr-east", "outage")
+    for line in sections["If the primary is down"]:
+        cli(f"{line} --yes", 0)
+    sandbox.fault("dr-east", "heal")
+    for line in sections["Stay on the new primary"]:
+        cli(f"{line} --yes", 0)
+    assert sandbox.ids("dr-west/orders") == ["m1", "m2", "m3"]
+    assert roles(sandbox) == ("dr-west", "dr-east")
+
+
+KILLS = {
+    "fence": "Stopping sends",
+    "rescue": "Moving",
+    "delete": "Deleting",
+    "pair": "Asking ARM",
+    "drain": "Stopping sends",
+    "failover": "Asking ARM",
+    "unfence": "Allowing sends",
+    "rescue-leftovers": None,
+    "delete-leftovers": "Deleting",
+    "pair-again": "Asking ARM",
+}
+
+
+def test_a_failback_killed_at_each_step_accounts_for_every_message(sandbox, cli):
+    sandbox.queue("dr-east/orders", lock_duration=1)
+    with Traffic(sandbox, "dr/orders") as traffic:
+        cli("failover dr --yes", 0)
+        for step, sign in KILLS.items():
+            kill_during(cli, FAILBACK, step, sign)
+        result = cli.json(f"{FAILBACK} --yes")
+    assert [step["name"] for step in result["steps"]] == [*KILLS, "verify"]
+    assert_accounted_for(sandbox, traffic, result)
