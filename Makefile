@@ -2,12 +2,12 @@ PYTHON ?= python3
 WORKERS ?= 4
 BIN := .venv/bin
 
-.PHONY: demo test lint bench docs wheel-check
+.PHONY: demo test lint bench docs wheel-check bytecode
 
 demo: .venv/.ready
 	@$(BIN)/sbconsole --demo
 
-test: .venv/.ready-dev
+test: bytecode
 	$(BIN)/pytest -q -n $(WORKERS)
 
 lint: .venv/.ready-dev
@@ -16,7 +16,7 @@ lint: .venv/.ready-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.ready-dev
+bench: bytecode
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 docs: .venv/.ready
@@ -24,6 +24,10 @@ docs: .venv/.ready
 
 wheel-check: .venv/.ready-dev
 	.ci/check-wheel $(BIN)/python
+
+# Tests and benchmarks start many processes, which should not each compile the source.
+bytecode: .venv/.ready-dev
+	@$(BIN)/python -m compileall -q sbconsole plugins
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sbconsole needs Python 3.11 or later: make PYTHON=python3.11")'
