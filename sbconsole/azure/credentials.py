@@ -29,6 +29,8 @@ _REMEDIES = {
     "cli": "Run az login, or choose another method under [auth].",
     "device-code": "Run sbconsole doctor in a terminal to sign in.",
     "environment": "Set AZURE_TENANT_ID, AZURE_CLIENT_ID and a secret or certificate.",
+    "workload-identity": "Set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_FEDERATED_TOKEN_FILE.",
+    "managed-identity": "Give this machine an identity. For a user-assigned one, set client_id.",
     "token-file": "Write a fresh token to auth.token_file.",
 }
 

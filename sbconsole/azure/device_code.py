@@ -29,13 +29,12 @@ class DeviceCode:
 
     def __init__(self, settings: Settings) -> None:
         auth, cloud, ca_file = settings.auth, settings.cloud, settings.network.ca_file
-        authority = cloud.authority or CLOUDS[cloud.name].authority
+        authority = self._authority = cloud.authority or CLOUDS[cloud.name].authority
         proxy = Network(settings.network).proxy_for(authority)
         account = hashlib.sha256(f"{authority} {auth.tenant_id} {auth.client_id}".encode())
         folder = platformdirs.user_cache_path("sbconsole")
         self._record = folder / f"sign-in-{account.hexdigest()[:12]}.json"
         self._options: dict[str, Any] = {
-            "authority": authority,
             "tenant_id": auth.tenant_id,
             "disable_automatic_authentication": True,
             "disable_instance_discovery": True,
@@ -61,7 +60,9 @@ class DeviceCode:
             with suppress(ClientAuthenticationError):
                 self._silently(SERVICE_BUS_SCOPE)
                 return
-            with DeviceCodeCredential(prompt_callback=prompt, **self._options) as credential:
+            with DeviceCodeCredential(
+                authority=self._authority, prompt_callback=prompt, **self._options
+            ) as credential:
                 record = credential.authenticate(scopes=[SERVICE_BUS_SCOPE])
             self._record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._record.write_text(record.serialize())
@@ -76,7 +77,7 @@ class DeviceCode:
             record = AuthenticationRecord.deserialize(self._record.read_text())
         except (OSError, KeyError, ValueError):
             raise ClientAuthenticationError("nobody is signed in") from None
-        try:
+        try:  # the record names the authority, and the SDK refuses to be given it twice
             with DeviceCodeCredential(authentication_record=record, **self._options) as credential:
                 return credential.get_token(scope)
         except AuthenticationRequiredError:

@@ -28,4 +28,4 @@ async def follow(context: Context, *, run: str | None) -> Report:
             context.operator.progress(Progress(run, entry.progress, done=0))
         await asyncio.sleep(_LOOK_EVERY)
     code = Outcome(entry.status).exit if entry.status in list(Outcome) else Exit.PARTIAL
-    return replace(await show(context, run=run, last=False), exit=code)
+    return replace(await show(context, run=run, last=False, markdown=False), exit=code)

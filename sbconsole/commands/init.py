@@ -48,6 +48,8 @@ _ENDING = """
 
 
 async def init(options: Options, *, subscription: Sequence[str], **given: Any) -> Report:
+    if options.demo or options.hosts:
+        raise BadInput("init looks in your subscriptions. --demo and --namespace need no config.")
     path = named_config(options.config) or default_config()
     if os.path.lexists(path):
         raise Refused(f"{path} exists, and init never overwrites. Name another file with --config.")

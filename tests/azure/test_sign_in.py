@@ -2,6 +2,7 @@ import asyncio
 import base64
 import json
 import re
+import socket
 import ssl
 import time
 
@@ -59,11 +60,25 @@ def test_an_expired_az_sign_in_is_a_message(cli, az):
     assert len(asked) == len(set(asked))
 
 
-def test_an_operator_who_may_not_list_can_still_peek(cli, sandbox, orders, az):
+def test_an_operator_who_may_not_list_peeks_as_themselves_and_not_as_the_machine(
+    cli, sandbox, orders, az, monkeypatch
+):
     az(sandbox.endpoints["send_listen_token"])
-    assert cli.json("status east", 4)["namespaces"][0]["state"] == "denied"
-    assert cli.json("peek east/orders")["messages"][0]["message_id"] == "first"
-    assert "signed in as send-listen@contoso.example" in cli("doctor east/orders").out
+    with serving() as machine:
+        monkeypatch.setenv("IDENTITY_ENDPOINT", machine.url)
+        monkeypatch.setenv("IDENTITY_HEADER", "unused")
+        assert cli.json("status east", 4)["namespaces"][0]["state"] == "denied"
+        assert cli.json("peek east/orders")["messages"][0]["message_id"] == "first"
+        assert "signed in as send-listen@contoso.example" in cli("doctor east/orders").out
+    assert machine.seen == []
+
+
+def test_a_named_host_is_read_with_no_config(bare, sandbox, orders, az, monkeypatch):
+    az(sandbox.endpoints["token"])
+    monkeypatch.setenv("SSL_CERT_FILE", sandbox.endpoints["ca_file"])
+    host = sandbox.endpoints["namespaces"]["east"]["admin_endpoint"]
+    (entity,) = bare(f"--namespace https://{host}/ status -o jsonl", 0).lines
+    assert (entity["address"], entity["active"]) == ("local/orders", 1)
 
 
 def test_a_sovereign_cloud_gets_tokens_for_its_own_audience(cli, sandbox, az):
@@ -87,6 +102,13 @@ def block_amqp(cli):
 def test_a_blocked_port_is_named_with_the_way_round_it(cli, orders):
     port = block_amqp(cli)
     assert f'port {port} is blocked, set transport = "websockets"' in cli("peek east/orders", 1).err
+
+
+def test_a_port_that_a_firewall_silences_is_named_too(cli, orders):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        port = silent.getsockname()[1]
+        rewrite(cli, "amqp_endpoint = .*", f'amqp_endpoint = "127.0.0.1:{port}"')
+        assert f"port {port} is blocked" in cli("peek east/orders --timeout 2s", 1).err
 
 
 def test_a_proxy_carries_messages_over_websockets(cli, orders):
@@ -171,3 +193,24 @@ def test_an_expired_device_sign_in_is_a_message_and_not_a_prompt(authority):
     with pytest.raises(Denied, match="has expired"):
         token_in_a_new_session(authority.settings)
     assert sum("/code" in path for path, _ in authority.seen) == 1
+
+
+@pytest.mark.parametrize(
+    ("method", "variable", "sent"),
+    [
+        ("environment", "AZURE_CLIENT_SECRET", "client_secret=proof"),
+        ("workload-identity", "AZURE_FEDERATED_TOKEN_FILE", "client_assertion=federated"),
+    ],
+)
+def test_an_application_signs_in_at_the_configured_authority(
+    authority, home, monkeypatch, method, variable, sent
+):
+    (home / "proof").write_text("federated")
+    authority.settings.auth = Auth(method=method)
+    with pytest.raises(Denied, match=f"Signing in by {method} failed.*AZURE_"):
+        token_in_a_new_session(authority.settings)
+    monkeypatch.setenv("AZURE_TENANT_ID", "tenant")
+    monkeypatch.setenv("AZURE_CLIENT_ID", "app")
+    monkeypatch.setenv(variable, "proof")
+    assert token_in_a_new_session(authority.settings) == "access"
+    assert sent in authority.seen[-1][1]

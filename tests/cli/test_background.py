@@ -1,7 +1,8 @@
 import signal
-import time
 
 import pytest
+
+from tests.support.waiting import wait_until
 
 SLOW_REPLAY = "replay east/q --rate 20 --yes"
 
@@ -13,8 +14,7 @@ def dead_letters(sandbox):
 
 
 def until_some_have_moved(sandbox):
-    while not sandbox.counts("east/q").active:
-        time.sleep(0.02)
+    wait_until(lambda: sandbox.counts("east/q").active)
 
 
 def is_whole(sandbox):

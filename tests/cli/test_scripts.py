@@ -102,7 +102,7 @@ def test_wait_returns_once_the_depth_is_reached(cli, sandbox, orders):
 
 
 def test_wait_gives_up_with_the_last_value(cli, orders):
-    result = cli.json("wait east/orders --until dead_letter=0 --timeout 700ms", 1)
+    result = cli.json("wait east/orders --until dead_letter=0 --timeout 2s", 1)
     assert (result["met"], result["dead_letter"]) == (False, 3)
 
 

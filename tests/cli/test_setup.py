@@ -76,3 +76,7 @@ def test_doctor_names_the_setting_for_an_unknown_certificate(cli):
 def test_doctor_notices_a_wrong_clock(cli, sandbox):
     sandbox.advance(200)
     assert "clock" in failures(cli, "east")
+
+
+def test_init_does_not_take_the_demo_for_azure(bare):
+    assert "need no config" in bare("--demo init", 2).err
