@@ -70,9 +70,12 @@ def _header(desk: Desk, width: int) -> Line:
     environments = _environments(desk)
     identity = desk.backend.context.azure.identity if desk.backend.context else None
     who = f"  as {printable(identity)}" if identity else ""
-    for named in (environments, environments[:1]):
+    title, brief = (" sbconsole demo  ", " demo  ") if desk.options.demo else (" sbconsole  ", " ")
+    # Who is acting, and on what, matter more than the program's name.
+    first = environments[:1]
+    for name, named in ((title, environments), (title, first), (brief, first)):
         left = [
-            Span(" sbconsole demo  " if desk.options.demo else " sbconsole  ", "accent"),
+            Span(name, "accent"),
             Span(" + ".join(named), "heading"),
             Span(f"  {_access(desk)}{who}"),
         ]

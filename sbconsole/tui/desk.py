@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from sbconsole.commands.catalog import BUILT_IN
+from sbconsole.commands.notifiers import notify_of_findings
 from sbconsole.commands.parser import PROGRAM, HelpAsked, Invocation, Options, parse_line
 from sbconsole.commands.plugins import installed
 from sbconsole.commands.registry import Command, Risk, Type
@@ -246,6 +247,16 @@ class Desk:
         if plugins.problems:
             earlier = [str(self.message.value)] if self.message else []
             self.say("\n".join([*earlier, *plugins.problems]), Tone.WARNING)
+        self.spawn(self._notify())
+
+    async def _notify(self) -> None:
+        loop = asyncio.get_running_loop()
+
+        def complain(problem: str) -> None:
+            with suppress(RuntimeError):  # the screen has closed
+                loop.call_soon_threadsafe(self.say, problem, Tone.WARNING)
+
+        await self.backend.call(lambda context: notify_of_findings(context, complain))
 
     async def _poll(self) -> None:
         try:

@@ -3,6 +3,7 @@ import pytest
 from sbconsole.commands.script_text import read_script
 from sbconsole.config import bundled
 from tests.support.sandbox import message
+from tests.support.servers import serving
 
 
 @pytest.fixture(autouse=True)
@@ -135,7 +136,7 @@ async def test_saving_never_overwrites(tmp_path, open_console):
     async with open_console("status east") as console:
         await console.sees("east/orders")
         console.press("ctrl+s", "ctrl+u", "a", "enter")
-        await console.sees("File exists")
+        await console.sees(r"File\s+exists")
         console.press("b", "enter")
         await console.sees("Saved")
     assert (tmp_path / "a").read_text() == "mine"
@@ -190,3 +191,35 @@ async def test_any_size_of_terminal_is_survived(open_console):
             await console.pilot.resize_terminal(*size)
         console.press("escape")
         await console.sees("BODY +│ Sequence number")
+
+
+async def test_a_narrow_header_keeps_who_is_signed_in(open_console):
+    async with open_console() as console:
+        await console.sees(r"read-write  as oncall@contoso\.example +7/7 live")
+
+
+async def test_findings_are_posted_and_a_failure_to_post_is_said(cli, open_console):
+    with serving(lambda *_: (500, {})) as hook:
+        cli.configure(f'[plugins.webhook]\nurl = "{hook.url}"\nfindings = "warning"')
+        async with open_console() as console:
+            await console.sees("Not notified: The webhook answered HTTP 500")
+    assert "east/orders" in hook.seen[0][1]
+
+
+async def test_a_throttled_namespace_shows_its_age_while_the_others_update(sandbox, open_console):
+    sandbox.queue("west/mail")
+    async with open_console("status", size=(120, 24)) as console:
+        await console.sees("7/7 live", "west/mail +0 ")
+        sandbox.fault("east", "throttle")
+        sandbox.seed("west/mail", 7)
+        console.press("ctrl+r")
+        await console.sees("6/7 live", "west/mail +7 ", r"east/orders +0 .* 2 .*\ds old")
+
+
+async def test_three_thousand_subscriptions_can_be_filtered_and_opened(sandbox, open_console):
+    for topic in "abc":
+        sandbox.topic(f"west/{topic}", *(f"s{number}" for number in range(1000)))
+    async with open_console("status west") as console:
+        await console.sees("1/3,003")
+        console.press("/", *"c/subscriptions/s999", "enter", "p")
+        await console.sees("peek west/c/subscriptions/s999")

@@ -18,7 +18,7 @@ def _orders(sandbox):
 
 def start_a_slow_replay(terminal):
     terminal.sees("live")
-    terminal.type(":replay east/orders --rate 10 --yes\r")
+    terminal.type(":replay east/orders --rate 5 --yes\r")
     terminal.sees(r"[1-9]\d*%")
 
 
@@ -68,3 +68,32 @@ def test_a_message_is_edited_in_the_operators_editor(cli, sandbox, tmp_path):
         terminal.type("\rq")
         assert terminal.exit_code() == 0
     assert b'"edited"' in sandbox.messages("east/orders")[0].raw
+
+
+def test_keys_that_a_stalled_link_delivers_together_each_count(cli, sandbox):
+    with Terminal(cli.words("")) as terminal:
+        terminal.sees("live")
+        terminal.type(":replay east/orders\r")
+        terminal.sees("Go ahead")
+        terminal.type("\t\x1b\r")
+        terminal.sees("Cancelled")
+        terminal.type("\x1b\x1b6")
+        terminal.sees(r"\[6 Journal\]")
+        terminal.type(":peek east/orders --dlq\r")
+        terminal.sees(" 1/")
+        terminal.type("\x1b[B\x1bOB")
+        terminal.sees(" 3/")
+    assert sandbox.counts("east/orders").dead_letter == 200
+
+
+def test_two_consoles_share_a_state_folder(cli, sandbox):
+    with Terminal(cli.words("")) as first, Terminal(cli.words("")) as second:
+        start_a_slow_replay(first)
+        second.sees("live")
+        second.type("6")
+        second.sees("running +replay")
+        second.type(":replay east/orders --yes\r")
+        second.sees("Refused")
+        second.type("\x1bX")
+        first.sees("Partly done")
+    assert_stopped_at_a_safe_point(cli, sandbox)

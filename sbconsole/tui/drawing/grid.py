@@ -130,7 +130,7 @@ class Grid:
     def _joined(self, cells: Line) -> Line:
         columns = self.table.columns
         return [
-            Span(_fitted(cells[i].text, width, columns[i]) + " " * GAP, cells[i].role)
+            Span(pad(cells[i].text, width, right=columns[i].numeric) + " " * GAP, cells[i].role)
             for i, width in self._widths.items()
             if width
         ]
@@ -172,14 +172,6 @@ class Grid:
         columns = (c for c in table.columns if c.flexible or not (c.numeric or c.optional))
         cells = [_value(column.cell(row)) or "" for column in columns]
         return f"{table.key(row) if table.key else ''} {' '.join(map(str, cells))}".casefold()
-
-
-def _fitted(text: str, width: int, column: Column[Any]) -> str:
-    """An address loses its middle, since its end is what tells it from its neighbours."""
-    if len(text) > width > 1 and "/" in text and " " not in text:
-        tail = min(len(text) - text.rindex("/"), width * 2 // 3)
-        text = f"{text[: width - tail - 1]}…{text[-tail:]}"
-    return pad(text, width, right=column.numeric)
 
 
 def _value(cell: Cell) -> str | int | datetime | None:
