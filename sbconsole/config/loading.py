@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
@@ -54,14 +55,28 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     return text
 
 
+def parse_toml(text: str) -> dict[str, Any]:
+    """Names a character that only looks right, such as a curly quote or a no-break space. It
+    never quotes the line, which may hold a key."""
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise BadInput("the values are nested too deeply") from None
+    except tomllib.TOMLDecodeError as error:
+        at = re.search(r"line (\d+), column (\d+)", str(error))
+        found = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1] if at else ""
+        name = "" if found.isascii() else unicodedata.name(found, "").lower()
+        raise BadInput(f"{error}{name and f': it is a {name}'}") from None
+
+
 def load(path: Path, *, needs_namespaces: bool = True) -> Settings:
     if not path.exists():
         raise BadInput(NO_CONFIG.format(path=path))
     text = read_text(path)
     with _naming(path):
-        document = tomllib.loads(text)
+        document = parse_toml(text)
         if document.get("version", VERSION) != VERSION:
-            raise BadInput(f"version: this sbconsole reads version {VERSION} of the config")
+            raise BadInput(f"version: this sbconsole reads only configs with version = {VERSION}")
         settings: Settings = _Reader(path).section(document, Settings, "")
         if needs_namespaces and not settings.namespaces:
             raise BadInput("namespaces: there are none. Add a [namespaces.NAME] table with a host")
@@ -81,10 +96,8 @@ def deferred(table: object, where: str, path: Path | None = None) -> Deferred:
 def _naming(path: Path | str) -> Iterator[None]:
     try:
         yield
-    except (BadInput, tomllib.TOMLDecodeError) as error:
+    except BadInput as error:
         raise BadInput(f"{path}: {str(error).rstrip('.')}.".replace("?.", "?")) from None
-    except RecursionError:
-        raise BadInput(f"{path}: the values are nested too deeply.") from None
 
 
 class _Reader:

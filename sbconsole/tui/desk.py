@@ -171,12 +171,17 @@ class Desk:
     def dialog(
         self, title: str, parts: Sequence[Block | Prose], line: str = "", role: str = "accent"
     ) -> Dialog:
+        def to_the_bar() -> None:
+            dialog.close()
+            self.open_bar()
+
         dialog = Dialog(title, parts, self.actions_by_key, role)
         if line:
             dialog.offers["copy-line"] = ("copy line", lambda: self.copy_line(line))
         if dialog.text:
             dialog.offers["copy"] = ("copy", lambda: self.copy(dialog.text, "the text"))
             dialog.offers["save"] = ("save", lambda: self.save(dialog.text, ".txt"))
+        dialog.offers["command"] = ("command", to_the_bar)
         return dialog
 
     def copy_line(self, line: str) -> None:

@@ -35,7 +35,7 @@ async def test_a_stray_enter_cancels(sandbox, open_console):
 @pytest.mark.usefixtures("production")
 async def test_in_production_only_the_typed_name_goes_ahead(sandbox, open_console):
     async with open_console("replay east/orders --message-id keep") as console:
-        await console.sees("sbconsole  PRODUCTION", "To go ahead, type east")
+        await console.sees("PRODUCTION  read-write", "To go ahead, type east")
         console.press(*"west", "tab", "enter")
         await console.sees("does not match")
         assert sandbox.counts("east/orders").dead_letter == 3
@@ -118,3 +118,10 @@ async def test_a_failover_runs_from_the_pairs_view(cli, open_console):
         await console.sees(r"Done \(run ")
         console.press("escape")
         await console.selects("dr +geo-dr +dr-west")
+
+
+async def test_the_next_command_can_be_typed_over_a_result(open_console):
+    async with open_console("replay east/orders --yes") as console:
+        await console.sees(r"Done \(run ")
+        console.run("peek east/orders")
+        await console.sees("› peek east/orders ", "m3")

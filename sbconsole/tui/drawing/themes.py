@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from rich.errors import StyleSyntaxError
 from rich.style import Style
 
-from sbconsole.config.loading import read_text
+from sbconsole.config.loading import parse_toml, read_text
 from sbconsole.model.errors import BadInput, did_you_mean
 
 VERSION = 1
@@ -52,11 +51,9 @@ def load_themes(folders: Iterable[Path]) -> tuple[dict[str, Theme], list[str]]:
 def read_theme(path: Path) -> Theme:
     text = read_text(path, _MAX_BYTES)
     try:
-        return _theme(_tidied(tomllib.loads(text)))
-    except (BadInput, tomllib.TOMLDecodeError) as error:
+        return _theme(_tidied(parse_toml(text)))
+    except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
-    except RecursionError:
-        raise BadInput(f"{path}: the values are nested too deeply.") from None
 
 
 def _theme(document: Mapping[str, object]) -> Theme:
