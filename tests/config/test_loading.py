@@ -1,6 +1,10 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from sbconsole.azure.clouds import CLOUDS
+from sbconsole.config import settings as sections
 from sbconsole.config.choosing import CONNECTION_STRING, choose_settings
 from sbconsole.config.loading import load
 from sbconsole.model.errors import BadInput
@@ -82,3 +86,13 @@ def test_a_named_host_stays_production_if_the_config_says_so(saved):
 def test_a_named_config_outranks_the_connection_string(saved, monkeypatch):
     monkeypatch.setenv(CONNECTION_STRING, "Endpoint=sb://other/;SharedAccessKey=k")
     assert list(choose_settings(saved(CLEAN), [], DOMAINS).namespaces) == ["east"]
+
+
+def test_the_manual_has_every_key_and_an_example_that_loads(saved):
+    page = (Path(__file__).parents[2] / "docs/config.md").read_text(encoding="utf-8")
+    assert load(saved(page.split("```")[1].removeprefix("toml"))).namespaces["partner"].read_only
+    for name in ("Namespace", "Auth", "Network", "Cloud", "Thresholds", "Journal", "Console"):
+        assert [k for k in getattr(sections, name).__struct_fields__ if f"`{k}`" not in page] == []
+    assert [
+        k for k in sections.Settings.__struct_fields__ if not re.search(rf"`\[*{k}\b", page)
+    ] == []
