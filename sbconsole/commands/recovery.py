@@ -8,11 +8,12 @@ from typing import Any
 
 from msgspec import structs
 
-from sbconsole.model.errors import BadInput, ServiceError, did_you_mean
+from sbconsole.model.errors import BadInput, did_you_mean
 from sbconsole.model.pairs import GEO_DR, GEO_REPLICATION
 from sbconsole.operations.board import Board, Reads
 from sbconsole.operations.changes import Change
 from sbconsole.operations.context import Context
+from sbconsole.operations.failover.aliases import unread
 from sbconsole.operations.failover.intent import Action, Request, State, state_of
 from sbconsole.operations.failover.planning import change_for
 from sbconsole.operations.failover.procedure import Prepare, Procedure
@@ -67,8 +68,9 @@ def _scheme_of(board: Board, name: str) -> str:
             raise BadInput(f"{name} is one side of the alias {pair.name}. Name the alias.")
     names = [*(pair.name for pair in board.pairs), *groups]
     hint = did_you_mean(name, names)
-    if gaps := board.gaps(Reads.RESOURCES, [name] if name in board.readings else None):
-        raise ServiceError(f"{name} was not found, but ARM was not all read. {gaps[0]}{hint}")
+    concerned = [name] if name in board.readings else None
+    if board.gaps(Reads.RESOURCES, concerned):
+        raise unread(board, f"{name} was not found, but ARM was not all read.{hint}", concerned)
     known = f" There are: {', '.join(names)}." if names else ""
     raise BadInput(
         f"{name} is not a Geo-DR alias, a geo-replicated namespace or a group.{hint or known} "

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
 from sbconsole.azure.resources import ResourceId
 from sbconsole.model.address import Address
-from sbconsole.model.errors import ConsoleError, ServiceError
+from sbconsole.model.errors import ConsoleError, ServiceError, Throttled
 from sbconsole.model.pairs import GEO_DR, Pair, find_pairs
+from sbconsole.model.readings import Health
 from sbconsole.model.resources import Alias, AliasRole, Resource
 from sbconsole.model.text import command_line, count_of
 from sbconsole.operations.board import Board, Reads
@@ -18,6 +20,7 @@ from sbconsole.operations.failover.calls import Call, Stage
 from sbconsole.operations.failover.drive import Drive, TimedOut
 from sbconsole.operations.failover.intent import Request
 
+_GAPS_SHOWN = 3
 _SYNC_PATIENCE = 120.0
 _FIRST_COPY_PATIENCE = 3600.0  # 50 to 100 entities and rules a minute
 _STAGES = {"Succeeded": Stage.IDLE, "Failed": Stage.FAILED}
@@ -31,8 +34,14 @@ def live_pair(board: Board, name: str) -> Pair:
     for pair in find_pairs(live, board.settings.name_of):
         if pair.name == name and pair.scheme == GEO_DR:
             return pair
-    gaps = " ".join(board.gaps(Reads.RESOURCES))
-    raise ServiceError(f"ARM cannot say where the alias {name} points now. {gaps}".strip())
+    raise unread(board, f"ARM cannot say where the alias {name} points now.")
+
+
+def unread(board: Board, consequence: str, names: Sequence[str] | None = None) -> ServiceError:
+    """`Throttled`, which a plan waits out, if that is why ARM gave no answer for some of them."""
+    contacts = (board.readings[name].resource_contact for name in names or board.readings)
+    kind = Throttled if any(c.health is Health.THROTTLED for c in contacts) else ServiceError
+    return kind(" ".join([consequence, *board.gaps(Reads.RESOURCES, names)[:_GAPS_SHOWN]]))
 
 
 def live_resource(board: Board, namespace: str) -> Resource:
@@ -40,7 +49,7 @@ def live_resource(board: Board, namespace: str) -> Resource:
     if reading is None or board.settings.namespaces[namespace].resource_id is None:
         raise ConsoleError(f"{namespace} must be in the config, with its resource_id.")
     if reading.resource is None or not reading.resource_contact.ok:
-        raise ServiceError(f"ARM must answer for {namespace}. {reading.resource_contact.cause}")
+        raise unread(board, f"ARM must answer for {namespace}.", [namespace])
     return reading.resource
 
 

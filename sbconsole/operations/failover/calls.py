@@ -65,7 +65,9 @@ async def read(context: Context, namespace: str) -> Resource:
 async def make(drive: Drive, call: Call) -> None:
     attempt = _Attempt(drive, call)
     try:
-        await drive.wait(call.what, attempt.outstanding, _PATIENCE)
+        # Two waits, so that a call which is never answered leaves time to read what it did.
+        await drive.wait(f"ARM to take {call.what}", attempt.unsent, _PATIENCE)
+        await drive.wait(call.what, attempt.unfinished, _PATIENCE)
     except _Failed as error:
         attempt.set_in_doubt(False)
         raise ConsoleError(f"{error} {call.advice}".strip()) from None
@@ -73,8 +75,8 @@ async def make(drive: Drive, call: Call) -> None:
         if not attempt.is_in_doubt:
             raise
         raise OutcomeUnknown(
-            f"{error} It is not known how {call.what} ends. The same command reads the state "
-            f"again, and goes on from there. {call.advice}".strip()
+            f"{error} Its outcome is not known. Give the same command again: it reads the state, "
+            f"and goes on from there. {call.advice}".strip()
         ) from None
     drive.note(f"ARM shows that {call.what} is done")
 
@@ -95,18 +97,22 @@ class _Attempt:
     def set_in_doubt(self, doubt: bool) -> None:
         self._drive.remember(self._key, doubt)
 
-    async def outstanding(self) -> str | None:
-        call = self._call
-        stage = call.stage(await read(self._drive.context, call.namespace))
-        if stage is Stage.DONE:
+    async def _stage(self) -> Stage:
+        return self._call.stage(await read(self._drive.context, self._call.namespace))
+
+    async def unsent(self) -> str | None:
+        if (stage := await self._stage()) is Stage.DONE:
             return None
-        if self._sent_at is not None:
-            return self._judge(stage, time.monotonic() - self._sent_at)
-        if stage is Stage.UNDER_WAY and not call.overtakes:
-            return f"An operation on {call.namespace} is under way"
+        if stage is Stage.UNDER_WAY and not self._call.overtakes:
+            return f"An operation on {self._call.namespace} is under way"
         self._drive.check_stop()
         await self._send(doubt_if_refused=self.is_in_doubt and stage is Stage.UNDER_WAY)
-        return f"Asked for {call.what}"
+        return None
+
+    async def unfinished(self) -> str | None:
+        if self._sent_at is None or (stage := await self._stage()) is Stage.DONE:
+            return None
+        return self._judge(stage, time.monotonic() - self._sent_at)
 
     async def _send(self, *, doubt_if_refused: bool) -> None:
         drive, call, azure = self._drive, self._call, self._drive.context.azure
@@ -130,7 +136,7 @@ class _Attempt:
         if stage is Stage.UNDER_WAY and (not was_refused or isinstance(error, Conflict)):
             self._seen_under_way = True
             self.set_in_doubt(True)
-            return f"Azure is working on {what}"
+            return "Azure is working on it"
         if was_refused:
             raise (ConsoleError if self.is_in_doubt else _Failed)(f"ARM refused {what}. {error}")
         # Until then, "Failed" may be left over from an earlier attempt.
@@ -139,4 +145,4 @@ class _Attempt:
             raise _Failed(f"Azure reports that {what} failed.")
         if error and since_sent > _TIME_TO_SHOW and not self._seen_under_way:
             raise ConsoleError(f"{error} ARM shows no change since.")
-        return f"ARM does not show {what} yet"
+        return "ARM does not show it yet"

@@ -24,7 +24,8 @@ async def drain(drive: Drive) -> None:
     try:
         await fences.fence(drive, await list_entities(drive, source))
         await _await_consumers(drive)
-        await aliases.await_sync(drive)
+        if not drive.request.force:
+            await aliases.await_sync(drive)
     except ConsoleError:
         with suppress(ConsoleError):  # the result names any that stay up
             await fences.lift(drive, fences.raised_in(drive, source))

@@ -42,7 +42,7 @@ async def prepare(context: Context, request: Request, earlier: State | None) -> 
             ),
             Side(target, "secondary", "primary, UNPROTECTED"),
         ],
-        _steps(context, request, course, stranded),
+        _steps(context, request, course, old),
         Cost(
             stranded, Toll(0, f"unless {source} never comes back" if stranded.messages != 0 else "")
         ),
@@ -76,11 +76,17 @@ def _stranded(old: Reading) -> Toll:
         return Toll(None, f"whatever {old.name} holds stays there, and it was never read")
     held, dead = sum(entity.held for entity in old.entities.values()), old.dead or 0
     kinds = f" ({held - dead:,} waiting, {dead:,} dead)" if dead else ""
-    as_of = "" if old.contact.ok else f", as of {show_duration(age(old.read_at))} ago"
+    as_of = _as_of(old)
     return Toll(held, f"they stay on {old.name}{kinds}{as_of}" if held or as_of else "")
 
 
-def _steps(context: Context, request: Request, course: Course, stranded: Toll) -> list[Step]:
+def _as_of(reading: Reading) -> str:
+    if reading.contact.ok or reading.read_at is None:
+        return ""
+    return f", as of {show_duration(age(reading.read_at))} ago"
+
+
+def _steps(context: Context, request: Request, course: Course, old: Reading) -> list[Step]:
     sync = Step("sync", f"Wait for entity changes to reach {course.target}.", aliases.await_sync)
     manner = "Forced" if request.force else "Safe"
     return [
@@ -93,19 +99,20 @@ def _steps(context: Context, request: Request, course: Course, stranded: Toll) -
             irreversible=True,
         ),
         *hook_steps(context, request, Point.PUBLISHERS, Point.CONSUMERS),
-        Step(
-            "verify", f"Read the roles, and connect to {course.target}.", partial(_verify, stranded)
-        ),
+        Step("verify", f"Read the roles, and connect to {course.target}.", partial(_verify, old)),
     ]
 
 
-async def _verify(stranded: Toll, drive: Drive) -> None:
+async def _verify(old: Reading, drive: Drive) -> None:
     await aliases.verify_alias(drive)
-    name, source, count = drive.request.name, drive.course.source, stranded.messages
+    name, source = drive.request.name, old.name
+    if old.contact.ok:  # senders went on reaching it while Azure worked
+        old = (await drive.context.monitor.read(Reads.DEPTHS, [source])).readings[source]
+    count = _stranded(old).messages
+    left = "whatever it held" if count is None else count_of(count, "message") + _as_of(old)
     rescue = command_line("move", source, drive.course.target)
-    left = "Its messages" if count is None else count_of(count, "message")
-    said = f"Left on {source}: {left.lower()}. To rescue: {rescue}"
-    drive.report("stranded", count, "" if count == 0 else said)
+    said = f"Left on {source}: {left}. To rescue: {rescue}"
+    drive.report("stranded", count, "" if count == 0 and old.contact.ok else said)
     drive.remark("next", f"Once {source} is well: failback {name}, or to stay: reprotect {name}")
 
 

@@ -78,7 +78,7 @@ def _course(context: Context, request: Request) -> Course:
     is_meant = region_name(request.expect_primary or "") == primary
     if is_away is (request.action is Action.FAILOVER) and not is_meant:
         stands = "has failed over to" if is_away else "is at home, in"
-        back = request.line(action=Action.FAILBACK if is_away else Action.FAILOVER)
+        back = Request(Action.FAILBACK if is_away else Action.FAILOVER, name).line()
         raise Refused(f"{name} {stands} {primary}. To promote {secondary}: {back}")
     return Course(GEO_REPLICATION, primary, secondary)
 

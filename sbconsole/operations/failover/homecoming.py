@@ -43,7 +43,7 @@ async def prepare(context: Context, request: Request, earlier: State | None) -> 
     to_do = [step.name for step in steps if not earlier or step.name not in earlier.done]
     outlook = await _outlook(context, request, course, other, to_do)
     if is_failback:
-        _add_return(context, request, course, to_do, outlook)
+        await _add_return(context, request, course, to_do, outlook)
     title = f"Fail {request.name} back from" if is_failback else f"Protect {request.name}: pair"
     return Procedure(
         f"{title} {live} {'to' if is_failback else 'with'} {other}",
@@ -131,7 +131,8 @@ def _pairing_steps(request: Request, course: Course, live: str, other: str) -> I
             "archive": "Archive all its messages. None is delivered.",
         }
         yield Step("fence", f"Stop sends to {other}.", old.fence)
-        rescue = rescues.get(request.stranded or "", "Move or archive what it holds, as --stranded says.")
+        undecided = "Move or archive what it holds, as --stranded says."
+        rescue = rescues.get(request.stranded or "", undecided)
         yield Step("rescue", rescue, old.rescue, irreversible=request.stranded == "move")
         yield Step("delete", _deletion(other), old.delete, irreversible=True)
     summary = f"Have {other} as the secondary, with every entity copied."
@@ -172,7 +173,7 @@ async def _outlook(
     if "pair" in to_do:
         outlook.refusals += pairing.mismatches(context, request.name, live, other)
         is_paired = aliases.live_resource(context.monitor.board, other).aliases
-        if "delete" not in to_do and not is_paired and pairing.entities_of(context, other):
+        if "delete" not in to_do and not is_paired and await pairing.entities_of(context, other):
             reason = f"{other} has entities, and Azure pairs only with an empty namespace."
             outlook.refusals.append(Refusal(reason))
     for namespace in (live, other):
@@ -182,12 +183,12 @@ async def _outlook(
     return outlook
 
 
-def _add_return(
+async def _add_return(
     context: Context, request: Request, course: Course, to_do: Sequence[str], outlook: Outlook
 ) -> None:
     board, live, home = context.monitor.board, course.source, course.target
     if "drain" in to_do:
-        entities = pairing.entities_of(context, live)
+        entities = await pairing.entities_of(context, live)
         outlook.warnings.append(
             "Senders are refused from drain until unfence: as long as Azure's failover takes, "
             "which is minutes. Make sure that they retry."
@@ -202,7 +203,7 @@ def _add_return(
         if not (request.force or aliases.in_one_subscription(board, live, home)):
             why = "A safe failover needs both namespaces in one subscription."
             outlook.refusals.append(Refusal(f"{why} Give: {aliases.forced(request)}", "--force"))
-    if "delete-leftovers" in to_do and (held := board.readings[live].entities.values()):
+    if "delete-leftovers" in to_do and (held := await pairing.entities_of(context, live)):
         asked = {refusal.flag for refusal in outlook.refusals}
         guards = pairing.guards(request, live, list(inventory.obstacles(held)))
         outlook.refusals += [guard for guard in guards if guard.flag not in asked]
@@ -215,8 +216,13 @@ def _add_return(
 
 def _sides(context: Context, request: Request, course: Course, other: str) -> list[Side]:
     live, is_paired = course.source, other not in course.clears and not request.partner
-    count = len(context.monitor.board.readings[other].entities)
-    was = "secondary" if is_paired else f"alone, {count_of(count, 'entity', 'entities')}"
+    reading = context.monitor.board.readings[other]
+    holds = count_of(len(reading.entities), "entity", "entities")
+    was = (
+        "secondary"
+        if is_paired
+        else f"alone, {holds if reading.contact.ok else reading.contact.health}"
+    )
     before = "primary" if is_paired else "primary, UNPROTECTED"
     if request.action is Action.REPROTECT:
         return [Side(live, before, "primary"), Side(other, was, "secondary")]
@@ -231,15 +237,18 @@ def _cost(
     survey = outlook.survey
     moving = survey.movable if request.stranded != "archive" else 0
     archived, doubts = survey.messages - moving, list(survey.doubts)
+    is_counted = True
     if "rescue-leftovers" in to_do:
         reading = context.monitor.board.readings[course.source]
+        is_counted = reading.contact.ok
         archived += sum(
             entity.dead if entity.kind is Kind.QUEUE else entity.held
             for entity in reading.entities.values()
         )
         doubts += inventory.obstacles(reading.entities.values()) if course.partner else ()
+    fate = "archived, and not delivered until you send them"
     return Cost(
-        Toll(archived, "archived, and not delivered until you send them" if archived else ""),
+        Toll(archived, fate if archived else "") if is_counted else Toll(None, fate),
         Toll(None, "whatever is where no peek reaches") if doubts else Toll(0),
         Toll(moving, "at most, if they were sent again since; ids are kept" if moving else ""),
     )

@@ -55,8 +55,9 @@ class Request(Struct, frozen=True, omit_defaults=True):
 
     def line(self, **changes: object) -> str:
         """This command with some flags changed, for the operator to paste."""
-        words: list[object] = [self.action, self.name]
-        for name, value in structs.replace(self, **changes)._given():
+        changed = structs.replace(self, **changes)
+        words: list[object] = [changed.action, changed.name]
+        for name, value in changed._given():
             for each in value if isinstance(value, tuple) else [value]:
                 shown = each.isoformat() if isinstance(each, datetime) else each
                 words += [_flag(name)] if each is True else [_flag(name), shown]

@@ -57,7 +57,12 @@ def obstacle(entity: Entity, place: Place) -> str | None:
 
 
 def obstacles(entities: Iterable[Entity]) -> Iterator[str]:
-    return filter(None, (obstacle(e, place) for e in entities for place in places_of(e)))
+    """What settings alone foretell, of entities that will be peeked later."""
+    for entity in entities:
+        if entity.kind is not Kind.TOPIC and not entity.definition.accepts_receives:
+            yield f"{entity.address} cannot be peeked, as it is {entity.definition.status}."
+        else:
+            yield from filter(None, (obstacle(entity, place) for place in places_of(entity)))
 
 
 def way_across(entity: Entity, twin: Entity | None) -> Address | None:
@@ -104,12 +109,14 @@ class Survey:
         return sum(holding.movable for holding in self.holdings)
 
 
-async def survey(context: Context, entities: Iterable[Entity], other_side: str) -> Survey:
-    """`other_side` must have been read onto the board."""
-    board, lanes = context.monitor.board, asyncio.Semaphore(_SURVEY_LANES)
+async def survey(
+    context: Context, entities: Iterable[Entity], other_side: Iterable[Entity]
+) -> Survey:
+    twins = {twin.address.path: twin for twin in other_side}
+    lanes = asyncio.Semaphore(_SURVEY_LANES)
 
     async def look(entity: Entity, place: Place) -> Holding:
-        twin = board.entity(entity.address.with_namespace(other_side))
+        twin = twins.get(entity.address.path)
         has_way = not place.is_dead_letters and way_across(entity, twin) is not None
         async with lanes:
             return await _holding(context, entity, place, has_way)

@@ -12,6 +12,7 @@ from sbconsole.azure.resources import ResourceId
 from sbconsole.model.entities import Entity, Kind
 from sbconsole.model.errors import ServiceError
 from sbconsole.model.plans import Refusal
+from sbconsole.model.readings import Health
 from sbconsole.model.reports import Block, Column, Table
 from sbconsole.model.resources import Resource
 from sbconsole.model.text import count_of
@@ -65,8 +66,11 @@ def wrong_host(context: Context, namespace: str) -> Iterator[Refusal]:
         )
 
 
-def entities_of(context: Context, namespace: str) -> list[Entity]:
+async def entities_of(context: Context, namespace: str) -> list[Entity]:
+    """Their counts may be the zeros of throttling, so only a peek tells what they hold."""
     reading = context.monitor.board.readings[namespace]
+    if reading.contact.health is Health.THROTTLED:
+        return await context.azure.administration(namespace).entities()
     if not reading.contact.ok:
         raise ServiceError(f"{namespace} must be readable. {reading.contact.cause}")
     return list(reading.entities.values())
@@ -85,10 +89,10 @@ def guards(request: Request, namespace: str, doubts: Sequence[str]) -> Iterator[
 async def of_old_primary(
     context: Context, request: Request, old: str, keeper: str, left_at: datetime | None
 ) -> Outlook:
-    entities, kept = entities_of(context, old), entities_of(context, keeper)
+    entities, kept = await entities_of(context, old), await entities_of(context, keeper)
     if not entities:
         return Outlook()
-    survey = await inventory.survey(context, entities, keeper)
+    survey = await inventory.survey(context, entities, kept)
     paths = {(entity.address.path, entity.kind) for entity in kept}
     lacking = [e.address.path for e in entities if (e.address.path, e.kind) not in paths]
     outlook = Outlook(survey, lacking, refusals=list(guards(request, old, survey.doubts)))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec import structs
 
-from sbconsole.model.errors import BadInput, ConsoleError, Refused, did_you_mean
+from sbconsole.model.errors import BadInput, ConsoleError, Refused, Throttled, did_you_mean
 from sbconsole.model.findings import Finding, Severity
-from sbconsole.model.plans import Plan, Refusal
+from sbconsole.model.plans import Plan, Progress, Refusal
 from sbconsole.model.readings import Reading
 from sbconsole.model.reports import Block, Cell, Column, Facts, Report, Table, Tone, Toned
 from sbconsole.model.resources import region_name
@@ -23,9 +24,12 @@ from sbconsole.operations.failover import hooks, runner
 from sbconsole.operations.failover.drive import Drive
 from sbconsole.operations.failover.intent import KIND, Request, State, claim_on, open_run
 from sbconsole.operations.failover.procedure import Prepare, Procedure, Side, Step, Toll
+from sbconsole.operations.pace import despite_throttling
 from sbconsole.operations.runs import Run
 
 _CHECK_PATIENCE = 4.0  # once the plan is otherwise ready
+_THROTTLE_PATIENCE = 60.0
+_SLOW = 2.0
 _FRESH_FOR = 2.0
 _FINDINGS_SHOWN = 5
 
@@ -35,9 +39,21 @@ async def change_for(context: Context, request: Request, prepare: Prepare) -> Ch
     unfinished = open_run(context.journal, request)
     run_id, earlier = unfinished or (None, None)
 
+    async def attempt() -> Procedure:
+        await _read_arm(context, request.name)
+        try:
+            return await prepare(context, request, earlier)
+        except Throttled as error:
+            context.operator.progress(Progress("", f"Waiting out throttling. {error}"))
+            raise
+
     async def prepared() -> Procedure:
-        await context.monitor.read(Reads.RESOURCES)
-        return await prepare(context, request, earlier)
+        saying = Progress("", f"Planning: reading the sides of {request.name}", 0)
+        slow = asyncio.get_running_loop().call_later(_SLOW, context.operator.progress, saying)
+        try:
+            return await despite_throttling(attempt, context.patience(_THROTTLE_PATIENCE))
+        finally:
+            slow.cancel()
 
     checking = asyncio.create_task(_findings(context, request.name))
     try:
@@ -61,6 +77,13 @@ async def change_for(context: Context, request: Request, prepare: Prepare) -> Ch
 
     claims = [claim_on(request.name)]
     return Change(plan, execute, recheck, KIND, state, claims, resumes=run_id, essential=True)
+
+
+async def _read_arm(context: Context, name: str) -> None:
+    """A group needs ARM only to notice that a pairing has the same name."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_SLOW if name in context.settings.groups else None):
+            await context.monitor.read(Reads.RESOURCES)
 
 
 def _require_same(confirmed: Procedure, current: Procedure) -> None:

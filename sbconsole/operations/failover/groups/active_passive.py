@@ -11,7 +11,7 @@ from sbconsole.model.address import Address
 from sbconsole.model.errors import BadInput, ServiceError
 from sbconsole.model.plans import Refusal
 from sbconsole.model.reports import Column, Table
-from sbconsole.model.text import command_line, count_of
+from sbconsole.model.text import count_of
 from sbconsole.model.times import now, show_duration, show_moment
 from sbconsole.operations.failover.drive import Drive, TimedOut
 from sbconsole.operations.failover.groups import hauls, looks, passive_return, service
@@ -195,11 +195,12 @@ class _Switch:
         if mark.without_copy is None:
             return f"{ends[0]} may hold messages that have no copy. They wait for the failback."
         numbers = mark.without_copy_numbers
-        move = command_line("move", *ends, *(["--seq", numbers] * (len(numbers) <= _LONGEST_LIST)))
+        is_short = len(numbers) <= _LONGEST_LIST
+        move = self._roster.move_line(ends[0], ends[1], *["--seq", numbers] * is_short)
         return numbers and (
             f"No copy: {count_of(mark.without_copy, 'message')} of {ends[0]} "
             f"({mark.past_time_to_live:,} past the time to live). They wait for the failback, "
-            f"or: {move}"
+            f"or{'' if is_short else ', with the rest of the backlog'}: {move}"
         )
 
     async def _drop(self, drive: Drive) -> None:

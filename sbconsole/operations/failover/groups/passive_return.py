@@ -17,7 +17,7 @@ from sbconsole.model.glimpses import is_copy
 from sbconsole.model.plans import Refusal
 from sbconsole.model.reports import Facts
 from sbconsole.model.sql import identifier
-from sbconsole.model.text import command_line, count_of
+from sbconsole.model.text import count_of
 from sbconsole.operations.failover.drive import Drive, TimedOut
 from sbconsole.operations.failover.groups import looks, service
 from sbconsole.operations.failover.groups.roster import Roster
@@ -166,7 +166,7 @@ class _Standby:
         for address, count in counts.items():
             home = primary.with_subscription(address.subscription or "")
             where = f"{identifier(self._roster.group.marker)} IS NULL"
-            move = command_line("move", address, home, "--where", where, "--allow-redelivery")
+            move = self._roster.move_line(address, home, "--where", where)
             said = f"Left on {address}: {count_of(count, 'message')} with no copy on {primary}."
             drive.remark(f"left {address}", f"{said} To rescue: {move}", incomplete=True)
         if self._roster.is_live(self._member) and (toll := self.stranded).messages:

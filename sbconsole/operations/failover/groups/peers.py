@@ -86,13 +86,13 @@ async def _failover(
     rescue = Rescue(departure)
     cost, moving, warnings = await rescue.forecast()
     summary = _RESCUES[pattern].format(heir=heir)
-    if moving is None:
+    if not rescue.is_possible:
         summary = f"Cannot rescue anything while {member.namespace} is {roster.health(member)}."
     steps = [
         *hook_steps(context, request, Point.BEFORE),
         departure.step,
         *hook_steps(context, request, Point.PUBLISHERS, Point.CONSUMERS),
-        Step("rescue", summary, rescue.take, irreversible=moving is not None),
+        Step("rescue", summary, rescue.take, irreversible=rescue.is_possible),
         Step("verify", f"Check that {heir} takes sends, and connect to it.", departure.verify),
     ]
     meanwhile = _WHILE_AWAY.get(pattern, "").format(member=member, heir=heir)
@@ -112,6 +112,8 @@ async def _failover(
 
 
 def _to_move(count: int | None) -> Cell:
+    if count is None:
+        return "unknown"
     return f"{count:,}, keeping their ids; the originals are archived" if count else count
 
 

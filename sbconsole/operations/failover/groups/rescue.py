@@ -14,6 +14,7 @@ from sbconsole.model.glimpses import is_copy
 from sbconsole.model.selection import Selection
 from sbconsole.model.text import command_line, count_of
 from sbconsole.model.topology import Pattern
+from sbconsole.operations.failover.clearing import list_entities
 from sbconsole.operations.failover.drive import Drive
 from sbconsole.operations.failover.groups import hauls, looks, service
 from sbconsole.operations.failover.groups.hauls import Haul, Hauled
@@ -62,7 +63,9 @@ class Rescue:
         """The cost, how many messages would move, and warnings."""
         if not self._roster.is_live(self._member):
             what = f"they wait on {self._member}"
-            if self._group.pattern is Pattern.SENDER_ACTIVE:
+            if self.is_possible:
+                what = f"at most, if {self._member.namespace} lets none be moved"
+            elif self._group.pattern is Pattern.SENDER_ACTIVE:
                 what = f"at most: those sent to {self._member} alone"
             return Cost(self._roster.last_seen(self._member, self._sources, what)), None, []
         moving, copied, warnings = 0, 0, []
@@ -126,15 +129,37 @@ class Rescue:
     async def take(self, drive: Drive) -> None:
         departure = self._departure
         await departure.fence(drive)  # a rerun may find a member that was down
-        if departure.trouble or not self._roster.is_live(self._member):
+        if departure.trouble or not self.is_possible:
             self._give_up(drive)
-            return
+        elif self._roster.is_live(self._member):
+            await self._carry(drive)
+            await self._name_what_stays(drive)
+        else:
+            await self._carry_uncounted(drive)
+
+    @property
+    def is_possible(self) -> bool:
+        """Of a throttled member no rules are read, and all-active finds its backlog by them."""
+        roster, needs_rules = self._roster, self._group.pattern is Pattern.ALL_ACTIVE
+        return roster.is_live(self._member) or (
+            roster.is_throttled(self._member) and not needs_rules
+        )
+
+    async def _carry_uncounted(self, drive: Drive) -> None:
+        """A rescue goes by peeks, so it works although the counts read zero."""
+        member, namespace = self._member, self._member.namespace
+        roster = self._roster.relisted(member, await list_entities(drive, namespace))
+        await Rescue(service.Departure(roster, member, self._heir))._carry(drive)
+        said = f"{namespace} is throttled, so what is left on it was not counted."
+        drive.report("stranded", None)
+        drive.remark("stranded", f"{said} Later: {command_line('show', member)}", incomplete=True)
+
+    async def _carry(self, drive: Drive) -> None:
         if self._group.pattern is Pattern.ALL_ACTIVE:
             await service.await_tasks(drive, [haul.source for haul in self.hauls])
         for haul in self.hauls:
             wanted = await self._wanted(haul, looks.FOR_A_STEP)
             _report(drive, haul, await hauls.carry(drive, haul, wanted))
-        await self._name_what_stays(drive)
 
     def _give_up(self, drive: Drive) -> None:
         said = f"NOT RESCUED: the backlog of {self._member}."

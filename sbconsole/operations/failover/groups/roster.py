@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import structs
 
 from sbconsole.model.address import Address
 from sbconsole.model.entities import Entity, Kind
@@ -55,6 +57,15 @@ class Roster:
 
     def is_down(self, member: Address) -> bool:
         return self.health(member) is Health.UNREACHABLE
+
+    def is_throttled(self, member: Address) -> bool:
+        return self.health(member) is Health.THROTTLED
+
+    def relisted(self, member: Address, entities: Sequence[Entity]) -> Roster:
+        """With the member's entities as just listed, whether or not their counts are true."""
+        name, readings = member.namespace, self.board.readings
+        reading = structs.replace(readings[name], entities={e.address: e for e in entities})
+        return replace(self, board=replace(self.board, readings={**readings, name: reading}))
 
     def is_fenced(self, member: Address) -> bool:
         inlet = self.board.entity(member.inlet)
@@ -152,6 +163,14 @@ class Roster:
             raised[inlet.address] = Fence(inlet.kind, _UNFENCED.get(status, "Active"))
         return raised
 
+    def move_line(self, source: Address, target: Address, *selection: str) -> str:
+        """What to type for a subscription's messages to reach its twin, and no other consumer."""
+        move = command_line("move", source, target, *selection, "--allow-redelivery")
+        if any(entity.address != target for entity in self.consumed(target.inlet)):
+            return f"{command_line('isolate', target.inlet)}, then {move}"
+        is_replicated = len(self.board.subscriptions(target.inlet)) > 1
+        return move + " --allow-fan-out" * is_replicated
+
     def last_seen(self, member: Address, entities: Sequence[Entity], what: str) -> Toll:
         """What a member that cannot be read held in these entities."""
         read_at = self.board.readings[member.namespace].read_at
@@ -174,4 +193,5 @@ class Roster:
         if member.subscription and len(self.board.subscriptions(member.inlet)) > 1:
             yield f"The fence is on {member.inlet}, so its other subscriptions get nothing either."
         if not self.is_live(member):
-            yield f"{member} cannot be fenced now. Clients that still reach it can go on sending."
+            can = "may not be" if self.is_throttled(member) else "cannot be"
+            yield f"{member} {can} fenced now. Clients that still reach it can go on sending."
