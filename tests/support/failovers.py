@@ -1,17 +1,18 @@
-"""For drills of Geo-DR and Geo-Replication: numbered traffic, kills, and what ARM was asked."""
+"""For failover drills: numbered traffic, runbooks, hooks, and what ARM was asked."""
 
 import json
 import re
 import sys
 import threading
-import time
 from contextlib import suppress
 from pathlib import Path
 
 from sbconsole.operations.archives import read_archive
 from sbconsole.sandbox.broker import BrokerError
+from tests.support.waiting import wait_until
 
 RUNBOOKS = Path(__file__).parents[2] / "docs" / "runbooks"
+SCENARIOS = Path(__file__).parents[1] / "operations" / "failover" / "scenarios"
 
 
 class Traffic:
@@ -28,8 +29,7 @@ class Traffic:
 
     def __enter__(self):
         self._thread.start()
-        while len(self.sent) < 8:
-            time.sleep(0.01)
+        wait_until(lambda: len(self.sent) >= 8)
         return self
 
     def __exit__(self, *_):
@@ -37,7 +37,7 @@ class Traffic:
         self._thread.join()
 
     def _work(self):
-        while not self._stopping.wait(0.02):
+        while not self._stopping.wait(0.04):
             for action in (self._send, self._consume):
                 with suppress(BrokerError):
                     self._sandbox.run(action)
@@ -61,19 +61,6 @@ class Traffic:
                 self.consumed.append(delivered.message_id)
 
 
-def kill_during(cli, line, step, sign=None):
-    """Runs the real program, and kills it once it has begun that step and printed `sign`."""
-    process = cli.spawn(f"{line} --yes --stop-after {step}")
-    said = []
-    for mark in (rf"^Step \d+ of \d+, {step}:", sign):
-        while mark and not (said and re.search(mark, said[-1])):
-            said.append(process.stderr.readline())
-            assert said[-1], f"it ended before {mark}:\n{''.join(said)}"
-    time.sleep(0.01)
-    process.kill()
-    process.wait()
-
-
 def archived(result):
     """By place, the ids of the messages that a run archived instead of delivering."""
     return {
@@ -95,7 +82,9 @@ def roles(sandbox, name="dr"):
 
 
 def paths(sandbox, namespace):
-    return sandbox.run(lambda: sorted(e.path.lower() for e in sandbox.namespace(namespace).entities()))
+    return sandbox.run(
+        lambda: sorted(e.path.lower() for e in sandbox.namespace(namespace).entities())
+    )
 
 
 def watch_arm(sandbox):
@@ -106,7 +95,9 @@ def watch_arm(sandbox):
     def noting(activity, status, substatus=""):
         if status == "Start":
             namespace = activity.resource_id.split("/")[8]
-            name = next(n for n, r in sandbox.cloud.resources.items() if r.namespace.name == namespace)
+            name = next(
+                n for n, r in sandbox.cloud.resources.items() if r.namespace.name == namespace
+            )
             asked.append((name, activity.operation.removesuffix("/action").rpartition("/")[2]))
         log(activity, status, substatus)
 

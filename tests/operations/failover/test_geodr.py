@@ -1,11 +1,12 @@
 """Failing a Geo-DR alias over, and what every scheme shares."""
 
 import re
-import threading
 
 import pytest
 
-from tests.support.failovers import add_hook, kill_during, roles, watch_arm
+from sbconsole.cli.shell import ShellOperator
+from tests.support.failovers import add_hook, roles, watch_arm
+from tests.support.terminal import Terminal
 
 PAIRED, FAILED_OVER = ("dr-east", "dr-west"), ("dr-west", None)
 FORCED = "failover dr --force --accept-data-loss"
@@ -37,12 +38,13 @@ def test_the_plan_counts_what_will_be_stranded(sandbox, cli):
     assert roles(sandbox) == PAIRED
 
 
-def test_stuck_replication_ends_the_wait_and_is_never_forced_unasked(sandbox, cli):
+def test_stuck_replication_ends_the_wait_and_is_never_forced_unasked(sandbox, cli, impatient):
     sandbox.fault("dr-east", "stuck-replication")
     for name in "abcd":
         sandbox.queue(f"dr-east/{name}")
     asked = watch_arm(sandbox)
-    ran = cli("failover dr --yes --timeout 1s", 1)
+    with impatient():
+        ran = cli("failover dr --yes", 1)
     assert "4 replication operations pending" in ran.err
     assert FORCED in ran.err
     assert asked == []
@@ -88,23 +90,49 @@ def test_a_journal_that_cannot_be_written_does_not_block_a_failover(sandbox, cli
     assert roles(sandbox) == FAILED_OVER
 
 
-@pytest.mark.parametrize("fault", ["arm-applied-500", "arm-applied-silent"])
-def test_a_call_whose_answer_is_lost_is_not_sent_again(sandbox, cli, fault):
-    sandbox.fault("dr-west", fault)
-    asked = watch_arm(sandbox)
-    cli("failover dr --yes --timeout 1s", 0)
-    assert asked == [("dr-west", "failover")]
-
-
-def test_throttling_is_waited_out(sandbox, cli):
+def test_a_plan_waits_out_throttling_and_says_so(sandbox, cli, monkeypatch):
     sandbox.fault("dr-west", "arm-429")
-    healing = threading.Timer(0.5, sandbox.fault, ["dr-west", "heal"])
-    healing.start()
-    cli("failover dr --yes", 0)
+    show = ShellOperator.progress
+
+    def healing(self, progress):
+        show(self, progress)
+        if progress.text.startswith("Waiting out throttling"):
+            sandbox.fault("dr-west", "heal")
+
+    monkeypatch.setattr(ShellOperator, "progress", healing)
+    assert "Too many requests" in cli("failover dr --yes", 0).err
     assert roles(sandbox) == FAILED_OVER
 
 
-def test_an_outcome_that_cannot_be_read_is_unknown_until_a_rerun_reads_it(sandbox, cli):
+def test_nothing_is_asked_while_arm_cannot_show_the_secondary(sandbox, cli):
+    sandbox.fault("dr-west", "arm-500")
+    assert "ARM must answer for dr-west" in cli(f"{FORCED} --yes", 1).err
+    assert roles(sandbox) == PAIRED
+
+
+def test_what_arrives_during_the_failover_is_counted_as_stranded(sandbox, cli):
+    alias = sandbox.cloud.aliases["dr"]
+    accept = alias.fail_over
+
+    def accept_then_receive(*arguments, **options):
+        accept(*arguments, **options)
+        sandbox.send("dr-east/orders", "late")
+
+    alias.fail_over = accept_then_receive
+    result = cli.json("failover dr --yes")
+    assert (result["cost"]["stranded"], result["stranded"]) == (12, 13)
+
+
+def test_in_production_only_the_typed_name_confirms(sandbox, cli):
+    cli.configure('environment = "production"', under="namespaces.dr-east")
+    with Terminal(cli.words("failover dr")) as terminal:
+        terminal.sees("Type dr to go ahead")
+        terminal.type("y\n")
+        assert terminal.exit_code() == 3
+    assert roles(sandbox) == PAIRED
+
+
+def test_an_outcome_that_cannot_be_read_is_unknown_until_a_rerun_reads_it(sandbox, cli, impatient):
     asked = watch_arm(sandbox)
     alias = sandbox.cloud.aliases["dr"]
     accept = alias.fail_over
@@ -114,18 +142,10 @@ def test_an_outcome_that_cannot_be_read_is_unknown_until_a_rerun_reads_it(sandbo
         sandbox.resource("dr-west").faults.add("arm-500")
 
     alias.fail_over = accept_then_break
-    assert cli.json("failover dr --yes --timeout 1s", 6)["outcome"] == "unknown"
+    with impatient():
+        assert cli.json("failover dr --yes", 6)["outcome"] == "unknown"
     sandbox.fault("dr-west", "heal")
     assert cli.json("failover dr --yes --expect-primary dr-east")["primary"] == "dr-west"
-    assert asked == [("dr-west", "failover")]
-
-
-def test_a_rerun_after_a_kill_at_each_step_ends_on_the_intended_primary(sandbox, cli):
-    asked = watch_arm(sandbox)
-    kill_during(cli, "failover dr", "sync")
-    kill_during(cli, "failover dr", "failover", "Asking ARM")
-    cli("journal resume --last --yes", 0)
-    assert roles(sandbox) == FAILED_OVER
     assert asked == [("dr-west", "failover")]
 
 

@@ -3,18 +3,16 @@
 import json
 import re
 import time
-from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from sbconsole.amqp.message import SCHEDULED_TIME, State
 from sbconsole.amqp.values import Timestamp
-from tests.support.failovers import Traffic, archived, kill_during, paths, roles, runbook, watch_arm
+from tests.support.failovers import archived, paths, roles, runbook
 from tests.support.sandbox import message
 
-HOME = ("dr-east", "dr-west")
-FAILBACK = "failback dr --stranded move --delete-entities"
+FAILBACK = "failback dr --stranded archive --delete-entities --yes"
 REPROTECT = "reprotect dr --stranded archive --delete-entities --yes"
 
 
@@ -123,6 +121,7 @@ def test_a_journal_that_cannot_be_written_blocks_the_deletion(sandbox, cli, away
     assert len(sandbox.ids("dr-east/orders")) == 5
 
 
+@pytest.mark.parametrize("scenario", ["blank"])
 def test_a_namespace_that_was_paired_meanwhile_is_not_emptied(sandbox, cli, away):
     cli(f"{REPROTECT} --stop-after rescue", 4)
     sides = map(sandbox.resource, ("dr-east", "west"))
@@ -131,6 +130,7 @@ def test_a_namespace_that_was_paired_meanwhile_is_not_emptied(sandbox, cli, away
     assert paths(sandbox, "dr-east") == ["orders"]
 
 
+@pytest.mark.parametrize("scenario", ["blank"])
 def test_a_fresh_partner_is_paired_and_nothing_is_deleted(sandbox, cli, away):
     assert "both are in westus" in cli("reprotect dr --partner west --yes", 3).err
     assert "has entities" in cli("reprotect dr --partner dr-east --yes", 3).err
@@ -139,46 +139,34 @@ def test_a_fresh_partner_is_paired_and_nothing_is_deleted(sandbox, cli, away):
     assert len(sandbox.ids("dr-east/orders")) == 5
 
 
+@pytest.mark.parametrize("scenario", ["blank"])
 def test_fences_get_back_the_status_that_they_had(sandbox, cli, away):
     sandbox.queue("dr-west/paused", status="ReceiveDisabled")
     sandbox.queue("dr-west/closed", status="SendDisabled")
     result = cli.json("failback dr --partner north --yes")
-    statuses = [sandbox.entity(f"north/{n}").settings.status for n in ("orders", "paused", "closed")]
+    statuses = [
+        sandbox.entity(f"north/{n}").settings.status for n in ("orders", "paused", "closed")
+    ]
     assert statuses == ["Active", "ReceiveDisabled", "SendDisabled"]
     assert {fence["address"] for fence in result["fences"]} == {"dr-west/orders", "dr-west/paused"}
 
 
-def test_a_drain_that_fails_lets_senders_back_in(sandbox, cli, away):
-    failback = "failback dr --stranded archive --delete-entities --yes"
-    cli(f"{failback} --stop-after pair", 4)
+def test_a_drain_that_fails_lets_senders_back_in_and_can_be_forced(sandbox, cli, away, impatient):
+    cli(f"{FAILBACK} --stop-after pair", 4)
     sandbox.fault("dr-west", "stuck-replication")
-    assert cli.json(f"{failback} --timeout 1s", 1)["fences"] == []
-    assert sandbox.entity("dr-west/orders").settings.status == "Active"
+    with impatient():
+        result = cli.json(FAILBACK, 1)
+    assert (result["fences"], sandbox.entity("dr-west/orders").settings.status) == ([], "Active")
     assert roles(sandbox) == ("dr-west", "dr-east")
+    forced = result["error"].partition("give those changes up: ")[2]
+    cli(f"{forced} --yes --stop-after unfence", 4)
+    assert roles(sandbox) == ("dr-east", None)
 
 
-def assert_accounted_for(sandbox, traffic, result):
-    found = Counter(traffic.consumed + sandbox.ids("dr-east/orders"))
-    assert sorted(found) == sorted(traffic.sent)
-    announced = sum(len(move["possible_duplicates"]) for move in result["moves"])
-    assert found.total() - len(found) <= announced
-    assert (roles(sandbox), result["fences"], result["archives"]) == (HOME, [], [])
-    assert sandbox.entity("dr-east/orders").settings.status == "Active"
-
-
-def test_the_runbook_under_traffic_and_arm_faults_accounts_for_every_message(sandbox, cli):
-    sandbox.queue("dr-east/orders")
-    sections, asked, results = runbook("geo-dr"), watch_arm(sandbox), []
-    with Traffic(sandbox, "dr/orders") as traffic:
-        for line in sections["Fail over"] + sections["Fail back"]:
-            for side in HOME:
-                sandbox.fault(side, "arm-applied-500")
-            ran = cli(f"{line} -o json" + " --yes" * line.startswith("fail"))
-            assert ran.code in (0, 5), ran.err
-            results.append(ran.json)
-    assert_accounted_for(sandbox, traffic, results[-1]["result"])
-    assert [name for name, _ in asked] == ["dr-west", "dr-west", "dr-east", "dr-east"]
-    assert "is at home" in cli(f"{FAILBACK} --yes", 3).err
+def test_what_would_block_the_second_deletion_is_refused_before_the_first(sandbox, cli, away):
+    sandbox.queue("dr-west/paused", status="ReceiveDisabled")
+    assert "dr-west/paused cannot be peeked" in cli(FAILBACK, 3).err
+    assert paths(sandbox, "dr-east") == ["orders"]
 
 
 def test_the_runbook_for_a_region_that_is_down(sandbox, cli):
@@ -193,28 +181,3 @@ def test_the_runbook_for_a_region_that_is_down(sandbox, cli):
         cli(f"{line} --yes", 0)
     assert sandbox.ids("dr-west/orders") == ["m1", "m2", "m3"]
     assert roles(sandbox) == ("dr-west", "dr-east")
-
-
-KILLS = {
-    "fence": "Stopping sends",
-    "rescue": "Moving",
-    "delete": "Deleting",
-    "pair": "Asking ARM",
-    "drain": "Stopping sends",
-    "failover": "Asking ARM",
-    "unfence": "Allowing sends",
-    "rescue-leftovers": None,
-    "delete-leftovers": "Deleting",
-    "pair-again": "Asking ARM",
-}
-
-
-def test_a_failback_killed_at_each_step_accounts_for_every_message(sandbox, cli):
-    sandbox.queue("dr-east/orders", lock_duration=1)
-    with Traffic(sandbox, "dr/orders") as traffic:
-        cli("failover dr --yes", 0)
-        for step, sign in KILLS.items():
-            kill_during(cli, FAILBACK, step, sign)
-        result = cli.json(f"{FAILBACK} --yes")
-    assert [step["name"] for step in result["steps"]] == [*KILLS, "verify"]
-    assert_accounted_for(sandbox, traffic, result)

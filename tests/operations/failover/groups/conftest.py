@@ -1,5 +1,12 @@
 import pytest
 
+from tests.support.failovers import SCENARIOS
+
+
+@pytest.fixture
+def scenario():
+    return SCENARIOS / "regions.toml"
+
 
 @pytest.fixture
 def group(cli):

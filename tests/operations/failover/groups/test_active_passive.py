@@ -81,7 +81,7 @@ def test_a_backlog_with_no_copy_is_counted_and_its_command_rescues_it(cli, sandb
     assert result["cost"]["stranded"] == result["without_copy"] == 2
     assert result["past_time_to_live"] == 1
     (move,) = (said.partition("or: ")[2] for said in result["remarks"] if "No copy" in said)
-    cli(f"{move} --allow-redelivery --yes", 0)
+    cli(f"{move} --yes", 0)
     assert sandbox.ids(WEST) == ["old", "copied", "old", "uncopied"]
 
 
@@ -111,13 +111,16 @@ def test_a_watermark_that_would_drop_an_unprocessed_message_is_refused(cli, stat
     assert status("east/q") == "Active"
 
 
-def test_consumers_return_only_once_the_secondarys_own_messages_have_drained(cli, sandbox, status):
+def test_consumers_return_only_once_the_secondarys_own_messages_have_drained(
+    cli, sandbox, status, impatient
+):
     flag = cli.config.with_name("returned")
     hook = f'names = ["g"]\nat = "consumers"\non = ["failback"]\ncommand = ["touch", "{flag}"]'
     cli.configure(f"[hooks.back]\n{hook}")
     sandbox.update("east/q", status="SendDisabled")
     sandbox.seed(WEST, "own", copy("copy", 1))
-    assert "1 message left on" in cli("failback g --timeout 1 --yes", 1).err
+    with impatient():
+        assert "1 message left on" in cli("failback g --yes", 1).err
     assert (status("east/q"), flag.exists()) == ("Active", False)
     sandbox.run(lambda: sandbox.entity(WEST).active.receive(1, delete=True))
     cli("failback g --yes", 0)
@@ -130,6 +133,16 @@ def test_what_reaches_the_secondary_after_the_drain_is_named_with_its_rescue(cli
     result = cli.json("failback g --yes", 4)
     cli(f"{result['remarks'][0].partition('To rescue: ')[2]} --yes", 0)
     assert (sandbox.ids(EAST), sandbox.ids(WEST)) == (["late"], ["copy"])
+
+
+def test_a_rescue_into_a_topic_with_other_consumers_isolates_it_first(cli, sandbox):
+    sandbox.subscription("east/q/subscriptions/other")
+    cli("failback g --stop-after drain --yes", 4)
+    sandbox.seed(WEST, "late")
+    remark = cli.json("failback g --yes", 4)["remarks"][0]
+    for line in remark.partition("To rescue: ")[2].split(", then "):
+        cli(f"{line} --yes", 0)
+    assert (sandbox.ids(EAST), sandbox.ids("east/q/subscriptions/other")) == (["late"], [])
 
 
 def test_failing_back_from_a_secondary_that_is_down_needs_consent(cli, sandbox, status):

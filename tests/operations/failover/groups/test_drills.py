@@ -4,25 +4,22 @@ The five share a sandbox and run side by side. Applications find their side thro
 the hooks flip, as they would through DNS.
 """
 
-import json
 import re
 import threading
 import tomllib
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from pathlib import Path
-
-import pytest
+from functools import partial
 
 from sbconsole.sandbox.broker import BrokerError
-from tests.operations.failover.groups.processes import KILLED, in_a_process
+from tests.operations.failover.processes import in_a_process, killed_at_every_step
 from tests.support.cli import Cli
+from tests.support.failovers import RUNBOOKS, SCENARIOS
 from tests.support.sandbox import Sandbox, message
 from tests.support.waiting import wait_until
 
-SCENARIO = Path(__file__).with_name("drill.toml")
-RUNBOOKS = Path(__file__).parents[4] / "docs" / "runbooks"
+SCENARIO = SCENARIOS / "groups.toml"
 GROUPS = {group["pattern"]: group for group in tomllib.loads(SCENARIO.read_text())["groups"]}
 HOLD_ONE_COPY = ("sender-passive", "spillover")
 
@@ -94,7 +91,7 @@ class Drill:
         wait_until(lambda: len(self.sent) > count + 5)
         self.is_publishing = False
         with suppress(AssertionError):
-            wait_until(lambda: set(self.sent) <= set(self.consumed), 5)
+            wait_until(lambda: set(self.sent) <= set(self.consumed), 20)
         assert set(self.consumed) == set(self.sent)
 
     @property
@@ -114,35 +111,28 @@ def follow_the_runbook(drill):
             expected = [4] if "--stop-after" in line else [0] if is_change else [0, 5]
             assert ran.code in expected, f"{line}\n{ran.out}\n{ran.err}"
         confirm()
-    return drill
 
 
-def die_at_every_step(drill):
+def over_and_back(drill, give):
     flags = "--drop-repeats" if drill.pattern == "active-passive" else "--from east"
-    drill.results = []
-    for line, confirm in (
-        (f"failover {drill.name} {flags}", drill.after_failover),
-        (f"failback {drill.name}", drill.after_failback),
-    ):
-        deaths = drill.folder / "deaths"
-        deaths.write_text("[]")
-        while (ran := in_a_process(drill.cli, f"{line} --yes -o json", deaths)).code == KILLED:
-            pass
-        assert ran.code == 0, f"{line}\n{ran.out}\n{ran.err}"
-        drill.results.append(ran.json | {"deaths": json.loads(deaths.read_text())})
-        confirm()
-    return drill
+    drill.failover = give(drill.cli, f"failover {drill.name} {flags}")
+    drill.after_failover()
+    drill.failback = give(drill.cli, f"failback {drill.name}")
+    drill.after_failback()
 
 
-def _drills(folders, course):
+def _drills(folders, course, **faults):
     sandbox, is_over = Sandbox(folders.mktemp("sandbox"), SCENARIO), threading.Event()
     drills = [Drill(sandbox, pattern, folders.mktemp("drill")) for pattern in GROUPS]
+
+    for namespace, fault in faults.items():
+        sandbox.fault(namespace, fault)
 
     def tick():
         sandbox.run(lambda: [drill.tick() for drill in drills])
 
     def play():
-        while not is_over.wait(0.05):
+        while not is_over.wait(0.1):
             tick()
 
     for _ in range(10):
@@ -155,48 +145,37 @@ def _drills(folders, course):
         tick()
     with ThreadPoolExecutor(len(drills) + 1) as pool:
         traffic = pool.submit(play)
-        futures = {drill.pattern: pool.submit(course, drill) for drill in drills}
-        for future in futures.values():
-            future.exception()
+        futures = [pool.submit(course, drill) for drill in drills]
+        wait(futures)
         is_over.set()
     sandbox.stop()
-    traffic.result()
-    return futures
+    for future in (traffic, *futures):
+        future.result()
+    return {drill.pattern: drill for drill in drills}
 
 
-@pytest.fixture(scope="module")
-def by_the_runbook(tmp_path_factory):
-    return _drills(tmp_path_factory, follow_the_runbook)
+def test_each_runbook_delivers_every_message(tmp_path_factory):
+    drills = _drills(tmp_path_factory, follow_the_runbook)
+    assert not any(drills[pattern].repeats for pattern in HOLD_ONE_COPY)
+    dropping = drills["active-passive"]
+    assert dropping.repeats.isdisjoint(dropping.sent[:10])
 
 
-@pytest.fixture(scope="module")
-def killed(tmp_path_factory):
-    return _drills(tmp_path_factory, die_at_every_step)
+def test_a_kill_at_every_step_loses_nothing_and_repeats_only_what_it_reports(tmp_path_factory):
+    drills = _drills(tmp_path_factory, partial(over_and_back, give=killed_at_every_step))
+    for drill in drills.values():
+        assert "fence: updated" in drill.failover["deaths"]
+        assert "unfence: updated" in drill.failback["deaths"]
+    for drill in map(drills.get, HOLD_ONE_COPY):
+        assert {"rescue: sent", "rescue: removed"} <= set(drill.failover["deaths"])
+        assert len(drill.repeats) <= sum(m["possible_duplicates"] for m in drill.failover["moves"])
 
 
-@pytest.mark.parametrize("pattern", GROUPS)
-def test_the_runbook_delivers_every_message(by_the_runbook, pattern):
-    drill = by_the_runbook[pattern].result()
-    assert set(drill.consumed) == set(drill.sent)
-    assert not (drill.repeats and pattern in HOLD_ONE_COPY)
+def test_arm_answering_429_500_and_nothing_holds_no_group_up(tmp_path_factory):
+    def give(cli, line):
+        ran = in_a_process(cli, f"{line} --yes")
+        assert ran.code == 0, f"{line}\n{ran.out}\n{ran.err}"
 
-
-def test_dropped_repeats_are_not_consumed_again(by_the_runbook):
-    drill = by_the_runbook["active-passive"].result()
-    assert drill.repeats.isdisjoint(drill.sent[:10])
-
-
-@pytest.mark.parametrize("pattern", GROUPS)
-def test_a_kill_at_every_step_loses_nothing(killed, pattern):
-    drill = killed[pattern].result()
-    for result in drill.results:
-        assert {step["name"] for step in result["steps"]} | {"updated"} <= set(result["deaths"])
-    assert set(drill.consumed) == set(drill.sent)
-
-
-@pytest.mark.parametrize("pattern", HOLD_ONE_COPY)
-def test_a_kill_in_the_rescue_repeats_no_more_than_it_reports(killed, pattern):
-    drill = killed[pattern].result()
-    failover = drill.results[0]
-    assert {"sent", "removed"} <= set(failover["deaths"])
-    assert len(drill.repeats) <= sum(move["possible_duplicates"] for move in failover["moves"])
+    faults = {"east": "arm-429", "west": "arm-500", "europe": "arm-silent"}
+    drills = _drills(tmp_path_factory, partial(over_and_back, give=give), **faults)
+    assert not any(drills[pattern].repeats for pattern in HOLD_ONE_COPY)

@@ -79,20 +79,11 @@ def test_a_member_that_goes_down_during_the_run_does_not_hold_it_up(cli, sandbox
 
 
 @pytest.mark.usefixtures("passive")
-@pytest.mark.parametrize("fault", ["arm-429", "arm-500", "arm-silent"])
-def test_arm_is_not_needed(cli, sandbox, fault):
-    sandbox.send("east/q", 1)
-    for namespace in ("east", "west"):
-        sandbox.fault(namespace, fault)
-    cli(f"{OVER} --timeout 1", 0)
-    assert sandbox.ids("west/q") == ["m1"]
-
-
-@pytest.mark.usefixtures("passive")
 def test_counts_that_read_zero_do_not_hide_the_backlog(cli, sandbox):
     sandbox.send("east/q", 2)
     sandbox.fault("east", "zero-counts")
-    assert cli.json(OVER)["moved"] == 2
+    result = cli.json(OVER, 4)
+    assert (sandbox.ids("west/q"), result["stranded"]) == (["m1", "m2"], None)
 
 
 @pytest.mark.usefixtures("passive")

@@ -1,4 +1,4 @@
-"""sbconsole as a real process that can be killed at a chosen point, forked so as to start quickly."""
+"""sbconsole as a real process that is killed at chosen points. A fork starts it quickly."""
 
 import json
 import multiprocessing
@@ -8,6 +8,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from uuid import uuid4
 
 from sbconsole.azure.administration import Administration
+from sbconsole.azure.geo import Geo
 from sbconsole.cli.main import run
 from sbconsole.operations.runs import Run
 from sbconsole.operations.transfer.outlet import Outlet
@@ -25,6 +26,8 @@ _FORKS.set_forkserver_preload(
         "sbconsole.azure.metrics",
         "sbconsole.azure.resources",
         "sbconsole.commands.recovery",
+        "sbconsole.operations.failover.geodr",
+        "sbconsole.operations.failover.georeplication",
         "sbconsole.operations.failover.groups",
     ]
 )
@@ -35,9 +38,23 @@ def in_a_process(cli, line, deaths=None):
     out, err = (cli.config.with_name(uuid4().hex) for _ in range(2))
     process = _FORKS.Process(target=_main, args=(cli.words(line), out, err, deaths), daemon=True)
     process.start()
-    process.join(120)
-    process.kill()
+    process.join(100)
+    if process.exitcode is None:
+        process.kill()
+        raise AssertionError(f"{line} hangs:\n{err.read_text()}")
     return Ran(process.exitcode, out.read_text(), err.read_text())
+
+
+def killed_at_every_step(cli, line):
+    """Gives the command until it lives to its end. The result gains `deaths`."""
+    deaths = cli.config.with_name("deaths")
+    deaths.write_text("[]")
+    while (ran := in_a_process(cli, f"{line} --yes -o json", deaths)).code == KILLED:
+        pass
+    assert ran.code == 0, f"{line}\n{ran.out}\n{ran.err}"
+    result = ran.json | {"deaths": json.loads(deaths.read_text())}
+    assert {step["name"] for step in result["steps"]} <= set(result["deaths"])
+    return result
 
 
 def _main(words, out, err, deaths):
@@ -51,7 +68,8 @@ def _main(words, out, err, deaths):
 
 
 def _set_traps(deaths):
-    """As each step begins, and between each change at the broker and its record in the journal."""
+    """As each step begins, and between its changes in Azure and their record in the journal."""
+    note, mark, step = Run.note, Ledger.mark, ""
 
     def die_once(point):
         known = json.loads(deaths.read_text())
@@ -59,24 +77,30 @@ def _set_traps(deaths):
             deaths.write_text(json.dumps([*known, point]))
             os.kill(os.getpid(), signal.SIGKILL)
 
-    note, update, send, mark = Run.note, Administration.update, Outlet.send, Ledger.mark
-
     def noting(self, text):
+        nonlocal step
         note(self, text)
         if text.startswith("Step "):
-            die_once(text.partition(", ")[2].partition(": ")[0])
-
-    async def updating(self, *arguments, **settings):
-        await update(self, *arguments, **settings)
-        die_once("updated")
-
-    async def sending(self, *arguments):
-        await send(self, *arguments)
-        die_once("sent")
+            die_once(step := text.partition(", ")[2].partition(": ")[0])
 
     def marking(self, numbers, stage):
         if numbers and stage is Stage.REMOVED:
-            die_once("removed")
+            die_once(f"{step}: removed")
         mark(self, numbers, stage)
 
-    Run.note, Administration.update, Outlet.send, Ledger.mark = noting, updating, sending, marking
+    def die_after(owner, method, event):
+        change = getattr(owner, method)
+
+        async def changing(*arguments, **options):
+            result = await change(*arguments, **options)
+            die_once(f"{step}: {event}")
+            return result
+
+        setattr(owner, method, changing)
+
+    Run.note, Ledger.mark = noting, marking
+    die_after(Administration, "update", "updated")
+    die_after(Administration, "delete", "deleted")
+    die_after(Outlet, "send", "sent")
+    for call in ("fail_over", "pair", "promote"):
+        die_after(Geo, call, "asked")
