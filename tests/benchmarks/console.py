@@ -10,9 +10,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 
+from sbconsole.config.loading import load
+from sbconsole.store.history import History
 from tests.support.sandbox import Sandbox, message
 from tests.support.terminal import Terminal
 
@@ -31,6 +33,28 @@ def report(name, figure, target, is_met, method):
     print(f"{name}: {figure} (target: {target}) {'ok' if is_met else 'MISSED'}\n  {method}")
     sys.stdout.flush()
     return is_met
+
+
+def stored_history(config, state):
+    """It also leaves the console a full hour to load and hold, as after any long session."""
+    history, now, sizes = History(state), time.time(), []
+    paths = [f"queue-{n:03}" for n in range(1, 101)]
+    for topic in (f"topic-{n:02}" for n in range(1, 11)):
+        paths += [topic, *(f"{topic}/subscriptions/subscription-{n}" for n in range(1, 10))]
+    namespaces = load(config).namespaces
+    for minutes in (range(180, 90, -1), range(90, 0, -1)):
+        for minute, (name, namespace) in product(minutes, namespaces.items()):
+            depths = {f"{name}/{path}": (0, 0) for path in paths}
+            history.add_sample(f"{name}@{namespace.host}", now - minute * 60, depths)
+        history.close()
+        sizes.append((state / "history.db").stat().st_size / 1e6)
+    return report(
+        "Stored history",
+        f"{sizes[0]:.1f} MB after 90 minutes, {sizes[1]:.1f} MB after 180",
+        "no growth beyond 2%",
+        sizes[1] <= sizes[0] * 1.02,
+        "The size of history.db, fed a sample a minute of every entity, with simulated times.",
+    )
 
 
 def first_frame(words):
@@ -129,7 +153,7 @@ def serve(folder, pipe):
     """In a process of its own, so that its work does not delay the stopwatch."""
     sandbox = Sandbox(folder, "fleet", rtt_ms=RTT_MS)
     sandbox.seed_dead(SOURCE, (message("x" * 1024, f"m{n}") for n in range(DEAD_LETTERS)))
-    pipe.send(str(sandbox.config))
+    pipe.send(sandbox.config)
     pipe.recv()
 
 
@@ -140,8 +164,9 @@ def main(soak_seconds=SOAK_SECONDS):
         sandbox = multiprocessing.Process(target=serve, args=(Path(name), theirs), daemon=True)
         sandbox.start()
         theirs.close()
-        words = ["--config", ours.recv(), "--state-dir", f"{name}/state"]
-        met = [first_frame(words)]
+        config, state = ours.recv(), Path(name, "state")
+        words = ["--config", config, "--state-dir", state]
+        met = [stored_history(config, state), first_frame(words)]
         with Terminal(words, SIZE) as terminal:
             terminal.sees("50/50 live", PATIENCE)
             met.append(idle_output(terminal, "overview"))
