@@ -266,4 +266,6 @@ async def open_hub(settings: EventHub, context: StreamContext) -> HubStream:
     return stream
 
 
-plugin: Plugin[Settings] = Plugin(streams=[StreamSource("eventhubs", open_hub, EventHub)])
+plugin: Plugin[Settings] = Plugin(
+    streams=[StreamSource("eventhubs", open_hub, EventHub, saves_locally=True)]
+)

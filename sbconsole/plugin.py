@@ -1,6 +1,6 @@
 """The public Python API: all that a plugin may import. See docs/plugins.md."""
 
-from sbconsole.amqp.message import Message
+from sbconsole.amqp.message import REMOVE, Message
 from sbconsole.commands.plugin_api import (
     Change,
     Command,
@@ -15,6 +15,7 @@ from sbconsole.commands.plugin_api import (
     StreamSource,
 )
 from sbconsole.commands.registry import Parameter, Type, flag
+from sbconsole.config.loading import read_text
 from sbconsole.config.section import Duration
 from sbconsole.config.section import Section as Settings
 from sbconsole.model.bodies import ReadableBody
@@ -24,12 +25,14 @@ from sbconsole.model.errors import ConsoleError as Failed
 from sbconsole.model.findings import Finding, Severity
 from sbconsole.model.lag import Link
 from sbconsole.model.pairs import Pair
+from sbconsole.model.payloads import body_bytes, plain_json, read_json, with_json
 from sbconsole.model.reports import Column, Facts, Lines, Report, Table
-from sbconsole.model.sql import identifier, literal
+from sbconsole.model.sql import identifier, literal, parse_field
 from sbconsole.model.streams import Record, Stream
 from sbconsole.model.text import command_line
 
 __all__ = [
+    "REMOVE",
     "BadInput",
     "Change",
     "Column",
@@ -65,8 +68,14 @@ __all__ = [
     "Type",
     "Unfit",
     "Unreachable",
+    "body_bytes",
     "command_line",
     "flag",
     "identifier",
     "literal",
+    "parse_field",
+    "plain_json",
+    "read_json",
+    "read_text",
+    "with_json",
 ]

@@ -17,6 +17,7 @@ from sbconsole.azure import seam
 from sbconsole.azure.access import Access
 from sbconsole.model.address import Address, Place
 from sbconsole.model.errors import LockLost, NotFound, ServiceError, Unreachable
+from sbconsole.model.times import Patience
 
 MAX_PEEK = 250
 
@@ -70,9 +71,9 @@ class Receiver:
         self.session_id = link.session_id
         self._session = {} if link.session_id is None else {"session-id": link.session_id}
 
-    async def receive(self, count: int, wait: float, linger: float = 0.25) -> list[Delivery]:
+    async def receive(self, count: int, patience: Patience) -> list[Delivery]:
         """Up to `count`. Fewer does not mean that the entity is empty."""
-        arrivals = await self._link.receive(count, wait, linger, _RECEIVE_BYTES)
+        arrivals = await self._link.receive(count, patience, _RECEIVE_BYTES)
         return [Delivery(Message(a.content), a.lock_token, a.delivery_id) for a in arrivals]
 
     async def receive_deferred(self, sequence_number: int) -> Delivery:
@@ -90,6 +91,10 @@ class Receiver:
 
     async def abandon(self, deliveries: Sequence[Delivery]) -> dict[Delivery, ServiceError]:
         return await self._settle(deliveries, seam.ABANDON, "abandoned")
+
+    async def release(self, deliveries: Sequence[Delivery] = ()) -> None:
+        """Gives these back without counting a delivery, and asks for no more."""
+        await self._link.release([d.delivery_id for d in deliveries if d.delivery_id is not None])
 
     async def dead_letter(
         self, deliveries: Sequence[Delivery], reason: str, description: str

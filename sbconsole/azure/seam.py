@@ -9,6 +9,7 @@ tests/azure/test_seam.py holds the contract.
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from azure.servicebus.management._generated import models as generated
 
 from sbconsole.azure.errors import asking, from_condition
 from sbconsole.model.errors import Denied, NotFound, ServiceError, Unreachable
+from sbconsole.model.times import Patience
 
 _CLOSE_TIMEOUT = 1.0
 _STRAGGLER_WAIT = 0.2
@@ -245,25 +247,23 @@ class ReceiveLink(Link):
                         moved = loop.time()
                         silence.reschedule(moved + quiet)
 
-    async def receive(
-        self, count: int, wait: float, linger: float, max_bytes: int
-    ) -> list[Arrival]:
-        """Waits `wait` seconds for a first message, and `linger` for each further one."""
+    async def receive(self, count: int, patience: Patience, max_bytes: int) -> list[Arrival]:
         weighed = weight = 0
 
         def enough() -> bool:
             nonlocal weighed, weight
             weight += sum(len(arrival.content) for arrival in self._arrived[weighed:])
             weighed = len(self._arrived)
-            return weighed >= count or weight >= max_bytes
+            return weighed >= count or weight >= max_bytes or time.monotonic() > due
 
-        async with asking(self._subject, self._timeout * 4 + wait):
+        async with asking(self._subject, self._timeout * 4 + patience.first):
             await self._handler.client_ready_async()  # renews the token when that is due
             if len(self._arrived) < count:
                 await self._link.flow(link_credit=count - len(self._arrived))
-            await self._listen(lambda: self._arrived, wait)
+            await self._listen(lambda: self._arrived, patience.first)
             if self._arrived:
-                await self._listen(enough, linger)
+                due = time.monotonic() + patience.rest
+                await self._listen(enough, patience.gap)
         taken, self._arrived = self._arrived[:count], self._arrived[count:]
         return taken
 
@@ -293,16 +293,19 @@ class ReceiveLink(Link):
             )
             await self._handler._session._outgoing_disposition(frame)
 
+    async def release(self, ids: Sequence[int] = ()) -> None:
+        """Takes back the credit. These, and any that came unasked, go back uncounted."""
+        async with asking(self._subject, self._timeout):
+            if self._link.current_link_credit > 0:
+                await self._link.flow(link_credit=0)
+                await self._listen(lambda: False, _STRAGGLER_WAIT)
+            unread, self._arrived = [arrival.delivery_id for arrival in self._arrived], []
+            await self._dispose([*ids, *unread], outcomes.Released(), settled=True)
+
     async def close(self) -> None:
-        """Releases messages that came but were never handed out."""
         if hasattr(self, "_link"):
             with suppress(ServiceError):
-                async with asking(self._subject, self._timeout):
-                    if self._link.current_link_credit > 0:
-                        await self._link.flow(link_credit=0)
-                        await self._listen(lambda: False, _STRAGGLER_WAIT)
-                    unread = [arrival.delivery_id for arrival in self._arrived]
-                    await self._dispose(unread, outcomes.Released(), settled=True)
+                await self.release()
         await super().close()
 
 

@@ -11,13 +11,12 @@ from typing import Any
 
 import sbconsole
 from sbconsole.commands.hosted import POSITIONS_DIR
-from sbconsole.commands.plugins import installed
+from sbconsole.commands.task_loading import group_or_task, provider, stream_settings
 from sbconsole.config import bundled, portable
-from sbconsole.config.loading import deferred
 from sbconsole.config.portable import Portable, table_of
 from sbconsole.config.section import Deferred
 from sbconsole.config.tasks import Task
-from sbconsole.model.errors import BadInput, ConsoleError, did_you_mean
+from sbconsole.model.errors import BadInput, ConsoleError
 from sbconsole.model.reports import Facts, Lines, Report
 from sbconsole.operations.context import Context
 
@@ -41,7 +40,10 @@ def replication(timer: func.TimerRequest) -> None:
 _HOST = {
     "version": "2.0",
     "functionTimeout": "00:10:00",
-    "extensionBundle": {"id": "Microsoft.Azure.Functions.ExtensionBundle", "version": "[4.*, 5.0.0)"},
+    "extensionBundle": {
+        "id": "Microsoft.Azure.Functions.ExtensionBundle",
+        "version": "[4.*, 5.0.0)",
+    },
 }
 _ROLE = "Azure Service Bus Data Owner"
 
@@ -59,17 +61,14 @@ class _App(Portable):
             for number, use in enumerate(task.steps, 1)
         ]
         if task.stream_name:
-            settings = task.stream or deferred({}, f"tasks.{name}.stream")
+            settings = stream_settings(name, task)
             source, table["stream"] = self._use("streams", task.stream_name, settings, "stream")
             if source.saves_locally:
                 self.app_settings[POSITIONS_DIR] = "a folder on a mounted file share"
         return table
 
     def _use(self, kind: str, name: str, table: Deferred, where: str) -> tuple[Any, portable.Table]:
-        known = {item.name: (loaded, item) for loaded, item in installed().each(kind)}
-        if name not in known:
-            raise BadInput(f"{where}: no plugin provides {name!r}.{did_you_mean(name, known)}")
-        loaded, item = known[name]
+        loaded, item = provider(kind, name, where)
         if is_bundled := loaded.origin == "sbconsole":
             self.extras.add(loaded.name)
         else:
@@ -79,15 +78,12 @@ class _App(Portable):
 
 async def export(context: Context, *, name: str, directory: Path) -> Report:
     settings, name, app = context.settings, name.lower(), _App()
-    if group := settings.groups.get(name):
-        if group.pattern.startswith("sender-"):
-            raise BadInput(f"{name} is a {group.pattern} group, which has no tasks to run.")
-        addresses, work = group.members, {"groups": {name: table_of(group)}}
-    elif task := settings.tasks.get(name):
-        addresses, work = (*task.entities, *task.targets), {"tasks": {name: app.task(name, task)}}
-    else:
-        hint = did_you_mean(name, [*settings.groups, *settings.tasks])
-        raise BadInput(f"There is no group or task {name}.{hint}")
+    match group_or_task(settings, name):
+        case Task() as task:
+            addresses = (*task.entities, *task.targets)
+            work = {"tasks": {name: app.task(name, task)}}
+        case group:
+            addresses, work = group.members, {"groups": {name: table_of(group)}}
     namespaces = {address.namespace for address in addresses}
     texts = {
         portable.FILE: json.dumps(app.surroundings(settings, namespaces) | work, indent=2),

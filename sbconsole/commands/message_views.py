@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Iterable, Sequence
 
 from sbconsole.amqp.message import DEAD_LETTER_DESCRIPTION, DEAD_LETTER_REASON, Message, State
 from sbconsole.model.address import Place, SubQueue
 from sbconsole.model.bodies import BodyDecoder, preview, read_body
-from sbconsole.model.records import describe, show_value
-from sbconsole.model.reports import Block, Cell, Column, Comparison, Facts, Lines, Report, Table
+from sbconsole.model.records import describe, show_value, to_editable
+from sbconsole.model.reports import (
+    Block,
+    Cell,
+    Column,
+    Comparison,
+    Facts,
+    Lines,
+    Report,
+    Table,
+    Tone,
+    Toned,
+)
 from sbconsole.model.text import command_line, printable_lines
 from sbconsole.model.times import show_duration
 from sbconsole.model.wiretypes import type_name
@@ -76,6 +88,13 @@ def message_blocks(message: Message, decoders: Iterable[BodyDecoder] = ()) -> li
         Table(columns, properties, empty="No properties."),
         Lines(printable_lines(body.text), title=f"BODY ({form})", wrap=body.kind != "hex"),
     ]
+
+
+def difference(before: Message, after: Message) -> list[Toned]:
+    old, new = (to_editable(message).splitlines() for message in (before, after))
+    changes = list(difflib.unified_diff(old, new, lineterm="", n=2))[3:]
+    tones = {"+": Tone.GOOD, "-": Tone.CRITICAL}
+    return [Toned(line, tones.get(line[0], Tone.MUTED)) for line in changes]
 
 
 def comparison_report(comparison: Comparison) -> Report:

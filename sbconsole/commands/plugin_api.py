@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequen
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from ssl import SSLContext
 from typing import Any, Generic, Protocol, TypeVar
 
 from sbconsole.amqp.message import Message
 from sbconsole.commands.registry import Parameter
 from sbconsole.config.section import Section
-from sbconsole.config.settings import Network
 from sbconsole.model.bodies import BodyDecoder
 from sbconsole.model.entities import Entity
 from sbconsole.model.findings import Finding
@@ -111,6 +111,18 @@ class Step:
     settings: type[Section] = Section
 
 
+class Network(Protocol):
+    """The config's `[network]`, as Azure's messaging clients take it."""
+
+    @property
+    def tls(self) -> SSLContext: ...
+
+    @property
+    def uses_websockets(self) -> bool: ...
+
+    def websocket_proxy(self, endpoint: str) -> dict[str, Any] | None: ...
+
+
 @dataclass(frozen=True)
 class StreamContext:
     task: str
@@ -119,6 +131,8 @@ class StreamContext:
     credential: Any
     """The console's sign-in, for the aio clients of Azure's SDKs."""
     network: Network
+    warn: Callable[[str], None]
+    """Tells the operator of a loss, such as records that expired unread."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +143,8 @@ class StreamSource:
     open: Callable[[Any, StreamContext], Awaitable[Stream]]
     """Is given the settings in `[tasks.NAME.stream]`."""
     settings: type[Section] = Section
+    saves_locally: bool = False
+    """Whether its positions are files in `state_dir`, which a hosted app must then keep."""
 
 
 @dataclass(frozen=True, kw_only=True)

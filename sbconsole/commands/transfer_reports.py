@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import humanize
 
 from sbconsole.amqp.message import Message, State
+from sbconsole.commands.message_views import difference
 from sbconsole.model.errors import Exit
 from sbconsole.model.numbers import Numbers
 from sbconsole.model.plans import Plan
-from sbconsole.model.records import to_editable
 from sbconsole.model.reports import Block, Cell, Column, Facts, Lines, Report, Table, Tone, Toned
 from sbconsole.model.text import command_line, count_of
 from sbconsole.model.times import show_duration, show_moment
@@ -28,19 +27,18 @@ if TYPE_CHECKING:
     from sbconsole.commands.transfer_changes import Batch
 
 _PAST = {"Replay": "Replayed", "Move": "Moved", "Send": "Sent", "Purge": "Purged"}
-_DIFF_TONES = {"+": Tone.GOOD, "-": Tone.CRITICAL}
 _MOST_REASONS = 12
 
 
 def plan_of(batch: Batch, surveys: Sequence[Survey]) -> Plan:
     selected = sum(found.selected for found in surveys)
     left = [(found.terms.order, Left(*item)) for found in surveys for item in found.left.items()]
-    blocks = [*_facts(batch, surveys), *_left_blocks(left, "WILL STAY")]
+    blocks = [*_facts(batch, surveys), *left_blocks(left, "WILL STAY")]
     warnings = [warning for found in surveys for warning in guards.warnings(found)]
     data = {
         "selected": selected,
         "moved": 0,
-        "left": _left_records(left),
+        "left": left_records(left),
         "possible_duplicates": [],
         "changed_ids": sum(found.renamed for found in surveys),
         "archive": batch.orders[0].archive if batch.orders else None,
@@ -81,7 +79,9 @@ def result_of(batch: Batch, tallies: Sequence[Tally]) -> Report:
     summary = f"{_PAST[batch.verb]} {some}{_what(batch, selected)}."
     lines: list[Toned | str] = [Toned(summary, Tone.WARNING if code else Tone.GOOD)]
     if doubtful:
-        lines.append(Toned(f"May have arrived twice: {_short(Numbers.of(doubtful))}", Tone.WARNING))
+        lines.append(
+            Toned(f"May have arrived twice: {show_numbers(Numbers.of(doubtful))}", Tone.WARNING)
+        )
     order = batch.orders[0] if batch.orders else None
     if order and order.archive and moved:
         lines.append(f"The originals are in {order.archive}")
@@ -90,13 +90,13 @@ def result_of(batch: Batch, tallies: Sequence[Tally]) -> Report:
     data = {
         "selected": selected,
         "moved": moved,
-        "left": _left_records(left),
+        "left": left_records(left),
         "possible_duplicates": doubtful,
         "archive": order and order.archive,
     }
     notes = [f"Stopped: {trouble}" for trouble in troubles]
     notes += [*batch.stays, *(tally.unseen for tally in tallies if tally.unseen)]
-    return Report(data, [Lines(lines), *_left_blocks(left, "LEFT")], notes=notes, exit=code)
+    return Report(data, [Lines(lines), *left_blocks(left, "LEFT")], notes=notes, exit=code)
 
 
 def _namespaces(batch: Batch) -> list[str]:
@@ -135,7 +135,7 @@ def _items(batch: Batch, found: Survey) -> Iterator[tuple[str, Cell]]:
     if not found.states:
         return
     if order.place:
-        yield "Sequence", _short(found.numbers)
+        yield "Sequence", show_numbers(found.numbers)
     if found.oldest and found.newest:
         yield "Enqueued", f"{show_moment(found.oldest)} to {show_moment(found.newest)}"
     yield "Size", humanize.naturalsize(found.size)
@@ -169,27 +169,27 @@ def _items(batch: Batch, found: Survey) -> Iterator[tuple[str, Cell]]:
 def _difference(found: Survey) -> Iterator[Block]:
     edited = found.terms.order.edited
     if edited is not None and found.first:
-        before, after = (to_editable(m).splitlines() for m in (found.first, Message(edited)))
-        changes = list(difflib.unified_diff(before, after, lineterm="", n=2))[3:]
-        lines = [Toned(line, _DIFF_TONES.get(line[0], Tone.MUTED)) for line in changes]
+        lines = difference(found.first, Message(edited))
         yield Lines(lines or ["Nothing was changed."], title="EDIT")
 
 
-def _left_records(left: Iterable[tuple[Order, Left]]) -> list[dict[str, Any]]:
+def left_records(left: Iterable[tuple[Order, Left]]) -> list[dict[str, Any]]:
     return [{**item._asdict(), "source": str(order.source)} for order, item in left]
 
 
-def _left_blocks(left: Sequence[tuple[Order, Left]], title: str) -> list[Block]:
+def left_blocks(left: Sequence[tuple[Order, Left]], title: str) -> list[Block]:
     is_mixed = len({order.source for order, _ in left}) > 1
     groups: dict[str, list[int]] = {}
     for order, (number, reason) in left:
         groups.setdefault(f"{order.source}: {reason}" if is_mixed else reason, []).append(number)
-    lines = [f"{len(ns):,} ({_short(Numbers.of(ns))}): {reason}" for reason, ns in groups.items()]
+    lines = [
+        f"{len(ns):,} ({show_numbers(Numbers.of(ns))}): {reason}" for reason, ns in groups.items()
+    ]
     if len(lines) > _MOST_REASONS:
         lines[_MOST_REASONS:] = [f"and {len(lines) - _MOST_REASONS:,} more reasons; see -o json"]
     return [Lines(lines, title=title)] if lines else []
 
 
-def _short(numbers: Numbers) -> str:
+def show_numbers(numbers: Numbers) -> str:
     ranges = numbers.ranges
     return str(numbers) if len(ranges) <= 6 else f"{Numbers(ranges[:4])},…,{numbers.last}"

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from sbconsole.commands import group_send
 from sbconsole.commands.peek import selection_from
 from sbconsole.commands.transfer_changes import Batch, new_transfer, resumed_transfer
 from sbconsole.model.address import Address, Place, SubQueue
@@ -127,7 +128,11 @@ async def _move_namespace(
     return await new_transfer(context, Batch("Move", orders, given["rate"], title, stays))
 
 
-async def send(context: Context, *, address: str, file: Path, **given: Any) -> Change:
+async def send(context: Context, *, address: str, file: Path, spool: bool, **given: Any) -> Change:
+    if address.lower() in context.settings.groups:
+        return await group_send.send(context, address.lower(), file, spool=spool, **given)
+    if spool:
+        raise BadInput("--spool is for a group. A send to one entity can be resumed without it.")
     order = _order(str(file.absolute()), (await context.locate(address))[0], given)
     return await new_transfer(context, Batch("Send", [order], given["rate"]))
 

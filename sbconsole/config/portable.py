@@ -64,7 +64,9 @@ class Portable:
                 table[name] = f"files/{len(self.files) + 1}/{value.name}"
                 self.files[table[name]] = _read(value)
             elif name.endswith("_env"):
-                self.app_settings |= dict.fromkeys(_variables(value, place), f"the secret for {place}")
+                self.app_settings |= dict.fromkeys(
+                    _variables(value, place), f"the secret for {place}"
+                )
             elif not trusted and not isinstance(value, bool):
                 table[name] = self._left_out(place, value, table[name])
         return table
@@ -130,8 +132,8 @@ def _namespace(settings: Settings, name: str) -> Table:
 
 def _variables(value: object, place: str) -> list[str]:
     """A secret that was pasted in place of a name must not be copied."""
-    names = list(value.values()) if isinstance(value, dict) else [value]
-    if not all(isinstance(name, str) and re.fullmatch(r"[A-Za-z_]\w*", name) for name in names):
+    names = list(map(str, value.values() if isinstance(value, dict) else [value]))
+    if not all(re.fullmatch(r"[A-Za-z_]\w*", name) for name in names):
         raise BadInput(f"{place} must name a variable, and not hold its value.")
     return names
 

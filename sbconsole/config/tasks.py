@@ -42,6 +42,8 @@ class Task(Section):
             )
         if not self.stream_name and (self.stream or self.session_from_key):
             raise ValueError('stream and session_from_key need a stream source, such as "kafka"')
+        if self.stream_name and self.unmatched == "dead-letter" and not self.parking:
+            raise ValueError("a stream has no dead-letter queue: give a queue as parking")
         for address in (*self.entities, *self.targets):
             if not address.path:
                 raise ValueError(f"{address} must be an entity, such as {address}/orders")

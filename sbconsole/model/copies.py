@@ -5,10 +5,13 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping
 from datetime import datetime
+from typing import Literal
 
 from sbconsole.amqp import message as amqp
 from sbconsole.amqp.message import REMOVE, Message, Section, State
 from sbconsole.amqp.values import Timestamp
+
+MessageIds = Literal["auto", "keep", "new"]
 
 ORIGINAL_ID = "sbconsole-original-message-id"
 SOURCE = "sbconsole-source"
@@ -47,8 +50,7 @@ def copy_of(
     old = message.fields
     if new_id is not None:
         fields["message_id"] = new_id
-        if old.message_id is not None:
-            properties[ORIGINAL_ID] = message.properties.get(ORIGINAL_ID, old.message_id)
+        properties |= _first_id(message)
     if (expiry := old.absolute_expiry_time) is not None:
         # That moment belongs to the original's life. The copy lives as long, from its own start.
         lifetime = message.header.ttl
@@ -68,6 +70,15 @@ def copy_of(
         properties=properties,
         without=(Section.DELIVERY_ANNOTATIONS,),
     )
+
+
+def renamed(message: Message, new_id: str) -> Message:
+    return message.edit(fields={"message_id": new_id}, properties=_first_id(message))
+
+
+def _first_id(message: Message) -> dict[str, object]:
+    own = message.fields.message_id
+    return {} if own is None else {ORIGINAL_ID: message.properties.get(ORIGINAL_ID, own)}
 
 
 def derived_id(origin: str, number: int, message: Message) -> str:

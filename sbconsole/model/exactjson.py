@@ -2,6 +2,7 @@
 
 import json
 import re
+from decimal import Decimal
 from itertools import accumulate
 from typing import Any
 
@@ -23,6 +24,12 @@ def loads(text: str) -> Any:
     """Numbers stay as written, in `msgspec.Raw`. Raises ValueError, also for a repeated key."""
     check_nesting(text)
     return _DECODER.decode(text)
+
+
+def loads_decimal(text: str) -> Any:
+    """As `loads`, but with numbers that can be compared: `int` and `Decimal`."""
+    check_nesting(text)
+    return json.loads(text, object_pairs_hook=_object, parse_float=Decimal, parse_constant=_refuse)
 
 
 def dumps(value: object, *, indented: bool = False) -> str:

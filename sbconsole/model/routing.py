@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sbconsole.amqp.message import Message
 from sbconsole.model.address import Address
@@ -60,6 +61,10 @@ class Route(Struct, frozen=True):
         return {address: window for address, window in windows.items() if window}
 
     @property
+    def may_drop_repeats(self) -> bool:
+        return not self.is_known or bool(self.duplicate_windows)
+
+    @property
     def honours_target(self) -> bool:
         """Whether the target topic's rules look at the property that `isolate` sets up."""
         subscriptions = self.stops[self.target].subscriptions if self.stops else ()
@@ -68,6 +73,19 @@ class Route(Struct, frozen=True):
             for address in subscriptions
             for rule in self.stops[address].rules
         )
+
+    @property
+    def is_open(self) -> bool:
+        return all(stop.definition.accepts_sends for stop in self.stops.values())
+
+    @property
+    def reopened(self) -> Route:
+        """As it would be if nothing on it were disabled."""
+        stops = {
+            address: replace(stop, definition=replace(stop.definition, status="Active"))
+            for address, stop in self.stops.items()
+        }
+        return Route(self.target, stops)
 
     def landings(self, message: Message) -> list[Landing]:
         return list(self._arrive((self.target,), message, 0))

@@ -32,6 +32,19 @@ def hops(message: Message) -> list[Hop]:
     ]
 
 
+def next_hop(message: Message) -> dict[str, object]:
+    """The stamps that a copy of this message gets."""
+    at = message.enqueued_at
+    time = at.isoformat(timespec="milliseconds").replace("+00:00", "Z") if at else ""
+    if b"repl-" not in message.raw:  # as for most, which spares decoding their properties
+        return {ENQUEUE_TIME: time, SEQUENCE: str(message.sequence_number)}
+    times = _entries(message, ENQUEUE_TIME) or _entries(message, _SAMPLE_ENQUEUE_TIME)
+    return {
+        ENQUEUE_TIME: ";".join([*times, time]),
+        SEQUENCE: ";".join([*_entries(message, SEQUENCE), str(message.sequence_number)]),
+    }
+
+
 def stamped_lag(message: Message) -> float | None:
     """Seconds that the last hop took, by the clocks of the two namespaces."""
     left_at = next((hop.enqueued_at for hop in hops(message)[-1:]), None)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from sbconsole.model.errors import BadInput
 
@@ -11,6 +13,14 @@ _UNITS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
 _PART = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(ms|[dhms])\s*")
 _DURATION = re.compile(f"(?:{_PART.pattern})+")
 _LONGEST = 100 * 365 * _UNITS["d"]
+
+
+class Patience(NamedTuple):
+    """Seconds that a receiver waits for a batch."""
+
+    first: float  # for its first message
+    gap: float = 0.25  # between two
+    rest: float = math.inf  # for all after the first
 
 
 def now() -> datetime:

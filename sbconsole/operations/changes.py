@@ -34,12 +34,17 @@ class Change:
     """The open run that this continues."""
     essential: bool = False
     """Goes ahead even if the journal cannot be written, as a failover must."""
+    rehearse: Callable[[], Awaitable[Report]] | None = None
+    """Adds to the plan of a dry run what is too private or too long for every plan."""
 
 
 async def carry_out(
     context: Context, change: Change, line: str, *, dry_run: bool = False, yes: bool = False
 ) -> Report:
     plan = replace(change.plan, refusals=[*_own_refusals(context, change), *change.plan.refusals])
+    if dry_run and change.rehearse:
+        shown = await change.rehearse()
+        plan = replace(plan, blocks=[*plan.blocks, *shown.blocks], data={**plan.data, **shown.data})
     if plan.refusals or dry_run:
         return _unexecuted(plan, change)
     try:

@@ -48,6 +48,16 @@ class Run:
             async with asyncio.timeout(seconds):
                 await self._stopping.wait()
 
+    async def allow(self, just_taken: int, most: int) -> int | None:
+        """How many messages a pump may take next: 0 for a while, `None` for good."""
+        self.pace.spend(just_taken)
+        if self.stop_reason:
+            return None
+        if self.paused or self.pace.delay:
+            await self.sleep(0.2 if self.paused else min(0.2, self.pace.delay))
+            return 0
+        return self.pace.portion(most)
+
     def progress(self, text: str, done: int | None = None, total: int | None = None) -> None:
         self._latest = text
         self._tell(Progress(self.id, text, done, total))

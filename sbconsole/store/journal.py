@@ -107,7 +107,8 @@ class Journal:
                 " VALUES (?, ?, ?, ?, ?, ?)",
                 (run, kind, line, operator, now().isoformat(), state),
             )
-            connection.executemany("INSERT INTO claims VALUES (?, ?)", [(c, run) for c in claims])
+            claimed = [(resource, run) for resource in claims]
+            connection.executemany("INSERT OR REPLACE INTO claims VALUES (?, ?)", claimed)
 
     def reopen(self, run: str) -> None:
         with self.database.transaction() as connection:
@@ -139,7 +140,7 @@ class Journal:
                 continue
             if self._is_running(run):
                 return f"Run {run} is working on {resource}. Wait for it, or: journal stop {run}"
-            if run != own_run:
+            if run != own_run and not self.entry(run).closed:
                 return (
                     f"Run {run} on {resource} is unfinished. "
                     f"Finish it with: journal resume {run}. Or release it: journal abandon {run}"
@@ -180,7 +181,8 @@ class Journal:
     def entries(self, limit: int = -1, *, only_open: bool = False) -> list[Entry]:
         """Newest first."""
         query = f"SELECT {_COLUMNS} FROM runs WHERE NOT (closed AND ?) ORDER BY rowid DESC LIMIT ?"
-        return [self._entry(row) for row in self.database.rows(query, only_open, limit)]
+        entries = map(self._entry, self.database.rows(query, only_open, limit))
+        return [entry for entry in entries if not (only_open and entry.closed)]
 
     def entry(self, run: str) -> Entry:
         for row in self.database.rows(f"SELECT {_COLUMNS} FROM runs WHERE id = ?", run):
@@ -191,6 +193,7 @@ class Journal:
     def _entry(self, row: Any) -> Entry:
         run, kind, line, operator, started_at, ended_at, outcome, closed, progress = row
         status = outcome or ("running" if self._is_running(run) else "interrupted")
+        closed = closed or (status == "interrupted" and not kind)  # nothing could resume it
         started = datetime.fromisoformat(started_at)
         ended = datetime.fromisoformat(ended_at) if ended_at else None
         return Entry(run, kind, line, operator, started, ended, status, bool(closed), progress)

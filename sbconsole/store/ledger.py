@@ -59,7 +59,13 @@ class Ledger:
 
     @classmethod
     def create(
-        cls, journal: Journal, run: str, name: str, terms: bytes, lines: Iterable[Line]
+        cls,
+        journal: Journal,
+        run: str,
+        name: str,
+        terms: bytes,
+        lines: Iterable[Line],
+        bodies: Iterable[Message] = (),
     ) -> Ledger:
         with journal.database.transaction() as connection:
             insert = "INSERT INTO jobs (run, name, terms) VALUES (?, ?, ?)"
@@ -67,6 +73,9 @@ class Ledger:
             marks = ", ".join("?" * len(Line._fields))
             insert = f"INSERT INTO messages (job, {_LINE}) VALUES ({job}, {marks})"
             connection.executemany(insert, lines)
+            remaining = iter(bodies)
+            while batch := list(islice(remaining, 100)):
+                connection.execute("INSERT INTO bodies VALUES (?, ?)", (job, _packed(batch)))
         return cls(journal, job)
 
     @classmethod
@@ -139,8 +148,7 @@ class Ledger:
                 (time.time(), self._job, _array(numbers)),
             )
             if bodies:
-                batch = msgspec.msgpack.encode([message.raw for message in bodies])
-                connection.execute("INSERT INTO bodies VALUES (?, ?)", (self._job, batch))
+                connection.execute("INSERT INTO bodies VALUES (?, ?)", (self._job, _packed(bodies)))
 
     def mark(self, numbers: Collection[int], stage: Stage) -> None:
         self._update(f"stage = {stage:d}", numbers)
@@ -208,6 +216,10 @@ def prune_bodies(journal: Journal, ended_before: datetime) -> None:
     )
     if database.write(f"DELETE FROM bodies WHERE job IN ({_OLD_JOBS})", cutoff):
         database.compact()
+
+
+def _packed(messages: Iterable[Message]) -> bytes:
+    return msgspec.msgpack.encode([message.raw for message in messages])
 
 
 def _array(numbers: Iterable[int]) -> str:

@@ -13,6 +13,7 @@ from sbconsole.config.loading import load
 from sbconsole.model.address import Address, Place
 from sbconsole.model.errors import Denied, LockLost, NotFound, Throttled, Unreachable
 from sbconsole.model.sql import Rule, SqlFilter
+from sbconsole.model.times import Patience
 from tests.support.sandbox import message
 
 QUEUE = Address("east/q")
@@ -35,7 +36,7 @@ async def test_bytes_pass_unchanged_singly_in_batches_and_over_many_frames(messa
     await sender.send(sent[2:])
 
     peeked = await messaging.peek(Place(QUEUE), 1)
-    received = [delivery.message for delivery in await receiver.receive(3, wait=5, linger=5)]
+    received = [delivery.message for delivery in await receiver.receive(3, Patience(5, 5))]
 
     for found in (peeked, received):
         assert [m.encoded_body for m in found] == [m.encoded_body for m in sent]
@@ -49,7 +50,7 @@ async def test_bytes_pass_unchanged_singly_in_batches_and_over_many_frames(messa
 async def test_each_settlement_is_confirmed_and_a_lost_lock_is_reported(sandbox, messaging):
     sandbox.seed(QUEUE, 4)
     receiver = await messaging.receiver(Place(QUEUE))
-    first, second, third, fourth = await receiver.receive(4, wait=5, linger=5)
+    first, second, third, fourth = await receiver.receive(4, Patience(5, 5))
 
     assert await receiver.complete([first]) == {}
     assert await receiver.dead_letter([second], "Bad", "why") == {}

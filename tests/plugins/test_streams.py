@@ -10,7 +10,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from sbconsole.amqp.message import Body, Section
 from sbconsole.sandbox.broker.hubs import RETENTION_SECONDS
 from tests.support.sandbox import message
-from tests.support.waiting import eventually
+from tests.support.waiting import wait_until
 
 RUN = "replicate run ingest --until-empty --yes"
 TASK = '[tasks.ingest]\nsource = "{}"\ntarget = "west/inbox"\n[tasks.ingest.stream]\n{}'
@@ -31,7 +31,9 @@ class Hub:
         event = EventData(body)
         event.properties = headers
         secret = self._sandbox.connection_string("east")
-        with EventHubProducerClient.from_connection_string(secret, eventhub_name="clicks") as client:
+        with EventHubProducerClient.from_connection_string(
+            secret, eventhub_name="clicks"
+        ) as client:
             client.send_event(event, partition_key=key)
 
     @property
@@ -103,7 +105,7 @@ def test_killed_between_send_and_save_it_sends_again_and_the_queue_drops_repeats
     sandbox.namespace("west").faults.lost_send_acks = 1_000
     stream.write("a", "b", "c")
     worker = cli.spawn("replicate run ingest --yes")
-    eventually(lambda: bodies(sandbox))
+    wait_until(lambda: bodies(sandbox))
     worker.kill()
     worker.wait()
     assert stream.saved() == 0
@@ -147,7 +149,8 @@ def test_events_that_expired_unread_are_reported(sandbox, cli):
 def test_an_iot_hub_event_is_keyed_by_its_device(sandbox, cli, monkeypatch):
     sandbox.queue("west/inbox")
     reading = message().edit(
-        annotations={"iothub-connection-device-id": "pump-7"}, body=Body(Section.VALUE, [{"bar": 3}])
+        annotations={"iothub-connection-device-id": "pump-7"},
+        body=Body(Section.VALUE, [{"bar": 3}]),
     )
     sandbox.namespace("east").create_hub("devices", 1).send([reading])
     monkeypatch.setenv("IOT", sandbox.connection_string("east") + ";EntityPath=devices")

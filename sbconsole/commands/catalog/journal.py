@@ -10,6 +10,7 @@ _WHICH = [_RUN, flag("--last", "The newest run that this can apply to.")]
 
 RESUMERS: dict[str, str] = {
     "transfer": "sbconsole.commands.transfers:resume",
+    "group-send": "sbconsole.commands.group_send:resume",
     "failover": "sbconsole.commands.recovery:resume",
 }
 """By `Change.kind`: `async (context, entry, **options) -> Change`, given the options it names."""

@@ -117,7 +117,14 @@ COMMANDS = [
         "send",
         "Send an archive, or JSON Lines written by hand.",
         "sbconsole.commands.transfers:send",
-        [ADDRESS, _FILE, *_SENDING],
+        [
+            replace(
+                ADDRESS, help="A queue, topic or subscription, or a group of a sender pattern."
+            ),
+            _FILE,
+            *_SENDING,
+            flag("--spool", "Keep what no side of a group accepts in the journal, to resume."),
+        ],
         Risk.CHANGE,
         blank_result=NO_TRANSFER,
     ),

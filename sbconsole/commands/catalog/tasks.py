@@ -14,8 +14,13 @@ COMMANDS = [
             flag("--until-empty", "Stop once the sources hold nothing more."),
             Parameter("--for", "Stop after this long.", Type.DURATION, keyword="duration"),
             Parameter("--rate", "At most this many messages a second.", Type.COUNT),
+            Parameter(
+                "--message-id",
+                "Of spilled messages. auto: a new id where the partner detects duplicates.",
+                choices=("auto", "keep", "new"),
+            ),
             flag("--allow-fan-out", "Let a spilled message reach a topic's other subscriptions."),
-            flag("--accept-data-loss", "Go on although a target's rules cannot be read."),
+            flag("--accept-data-loss", "Go on although a target could drop a copy."),
         ],
         Risk.CHANGE,
         "Start it on more hosts to share the load. Several workers keep order only on a source "

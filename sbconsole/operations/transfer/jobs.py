@@ -182,16 +182,11 @@ class Job:
         async def allow(just_taken: int) -> int | None:
             nonlocal quota
             quota -= just_taken
-            run.pace.spend(just_taken)
             self._report("Paused" if run.paused else "Moving", source)
-            if run.stop_reason or quota <= 0:
-                return None
-            if run.paused or run.pace.delay:
-                await run.sleep(0.2 if run.paused else min(0.2, run.pace.delay))
-                return 0
-            count = run.pace.portion(min(self._batch, fitting, quota))
-            self._batch = min(self._batch * 2, _LARGEST_BATCH)  # so a wrong run is stopped small
-            return count
+            count = await run.allow(just_taken, min(self._batch, fitting, max(quota, 1)))
+            if count:
+                self._batch = min(self._batch * 2, _LARGEST_BATCH)  # a wrong run is stopped small
+            return count if quota > 0 else None
 
         return allow
 

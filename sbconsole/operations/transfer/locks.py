@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from sbconsole.model.errors import ConsoleError, ServiceError, Throttled
+from sbconsole.model.times import Patience
 
 if TYPE_CHECKING:
     from sbconsole.azure.messaging import Delivery, Receiver
@@ -32,6 +33,7 @@ class Hold:
         self._locked_at: dict[Delivery, float] = {}
         self._turn = asyncio.Lock()  # a link reads and writes for one caller at a time
         self._is_sound = True
+        self._received_at = time.monotonic()
         self._keeper = asyncio.create_task(self._keep_renewing())
 
     @property
@@ -42,12 +44,12 @@ class Hold:
     def room(self) -> int:
         return LINK_CAPACITY - self.count
 
-    async def receive(self, count: int, wait: float, linger: float = 0.25) -> list[Delivery]:
+    async def receive(self, count: int, patience: Patience) -> list[Delivery]:
         async with self._turn:
             self._before_locking()
             asked_at, self._is_sound = time.monotonic(), False
-            deliveries = await self._receiver.receive(min(count, self.room), wait, linger)
-            self._is_sound = True
+            deliveries = await self._receiver.receive(min(count, self.room), patience)
+            self._is_sound, self._received_at = True, time.monotonic()
         self._locked_at.update(dict.fromkeys(deliveries, asked_at))
         return deliveries
 
@@ -84,6 +86,9 @@ class Hold:
             await asyncio.sleep(self._renew_after / 3)
             async with self._turn:
                 moment = time.monotonic()
+                if moment - self._received_at > self._renew_after / 3:
+                    with suppress(ServiceError):  # what unused credit brings would age unrenewed
+                        await self._receiver.release()
                 due = [d for d, at in self._locked_at.items() if moment - at > self._renew_after]
                 if due or (self.session_id and moment - session_renewed_at > self._renew_after):
                     with suppress(ConsoleError):  # a lock that is lost shows when it is settled
@@ -91,6 +96,12 @@ class Hold:
                         await self._receiver.renew(due)
                         self._locked_at.update(dict.fromkeys(due, moment))
                         session_renewed_at = moment
+
+    async def put_back(self) -> None:
+        """Gives back every lock as if its message had never been delivered."""
+        async with self._turn:
+            await self._receiver.release(list(self._locked_at))
+        self._locked_at.clear()
 
     async def release(self) -> bool:
         """Gives back every lock, and closes. False if some can only be left to expire."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from sbconsole.amqp.message import Message
 from sbconsole.amqp.values import Int
@@ -15,8 +15,6 @@ from sbconsole.model.entities import Definition
 from sbconsole.model.isolation import target_value
 from sbconsole.model.routing import Landing, Route
 from sbconsole.model.selection import Selection
-
-MessageIds = Literal["auto", "keep", "new"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Order:
     target: Address | None
     """`None` only removes. A subscription means its topic, for that subscription alone."""
     selection: Selection = field(default_factory=Selection)
-    message_ids: MessageIds | None = None
+    message_ids: copies.MessageIds | None = None
     archive: Path | None = None
     """Where the originals are appended before anything else is done to them."""
     journal_bodies: bool = True

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from sbconsole.amqp.message import Message, Section
 from sbconsole.model.address import Address
@@ -15,6 +15,8 @@ from sbconsole.operations.runs import Run
 
 if TYPE_CHECKING:
     from sbconsole.azure.messaging import Sender
+
+T = TypeVar("T")
 
 _MAX_BATCH_COUNT = 4_500
 _SECTION_OVERHEAD = 8
@@ -44,8 +46,9 @@ class Outlet:
         self._patience = patience
         self._waits_out = waits_out
         self._sender: Sender | None = None
-        self._deadline = 0.0
         self.has_given_up = False
+        self.trouble: str | None = None
+        """What is being waited out."""
 
     async def open(self) -> Sender:
         if self._sender and self._sender.is_stale:
@@ -57,12 +60,7 @@ class Outlet:
 
     async def next_batch(self, copies: Sequence[Message]) -> int:
         """How many of these, from the first on, can go together. At least one."""
-        for backoff in self._attempts():
-            try:
-                sender = await self.open()
-                break
-            except self._waits_out as error:
-                await self._back_off(error, backoff)
+        sender = await self.persevere(self.open)
         first, definition = copies[0], self._definition
         is_partitioned = definition is not None and definition.partitioned
         size = len(first.section(Section.ANNOTATIONS) + first.section(Section.FIELDS))
@@ -80,37 +78,38 @@ class Outlet:
 
     async def send(self, batch: Sequence[Message], on_doubt: Callable[[], None]) -> None:
         """All or none. `on_doubt` is called after each attempt that may have stored them."""
-        budget = await self._context.budget(self._target.namespace)
-        for backoff in self._attempts():
+
+        async def attempt() -> None:
+            sender = await self.open()
+            if len(batch[0].raw) > sender.max_message_bytes:
+                raise Rejected(too_large(batch[0], self._target, sender.max_message_bytes))
+            budget = await self._context.budget(self._target.namespace)
+            await budget.take(len(batch))
             try:
-                sender = await self.open()
-                if len(batch[0].raw) > sender.max_message_bytes:
-                    raise Rejected(too_large(batch[0], self._target, sender.max_message_bytes))
-                await budget.take(len(batch))
-                try:
-                    await sender.send(batch)
-                    return
-                except ServiceError as error:
-                    await self.close()  # most errors detach the link
-                    if isinstance(error, Unreachable):
-                        on_doubt()
-                    raise
-            except self._waits_out as error:
-                await self._back_off(error, backoff)
+                await sender.send(batch)
+            except ServiceError as error:
+                await self.close()  # most errors detach the link
+                if isinstance(error, Unreachable):
+                    on_doubt()
+                raise
 
-    def _attempts(self) -> Iterator[float]:
-        self._deadline, backoff = time.monotonic() + self._patience, 0.25
+        await self.persevere(attempt)
+
+    async def persevere(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        deadline, backoff = time.monotonic() + self._patience, 0.25
         while True:
-            yield backoff
-            backoff = min(backoff * 2, _LONGEST_BACKOFF)
-
-    async def _back_off(self, error: ServiceError, backoff: float) -> None:
-        wait = max(backoff, error.retry_after) if isinstance(error, Throttled) else backoff
-        if self._run.stop_reason or time.monotonic() + wait > self._deadline:
-            self.has_given_up = True
-            raise error
-        self._run.progress(f"Trying again in {wait:g}s. {error}")
-        await self._run.sleep(wait)
+            try:
+                self.trouble = None
+                return await attempt()
+            except self._waits_out as error:
+                self.trouble = str(error)
+                wait = max(backoff, error.retry_after) if isinstance(error, Throttled) else backoff
+                if self._run.stop_reason or time.monotonic() + wait > deadline:
+                    self.has_given_up = True
+                    raise
+                self._run.progress(f"Trying again in {wait:g}s. {error}")
+                await self._run.sleep(wait)
+                backoff = min(backoff * 2, _LONGEST_BACKOFF)
 
     async def close(self) -> None:
         sender, self._sender = self._sender, None

@@ -31,9 +31,11 @@ class Parcel:
     """Whatever the source needs in order to settle it."""
     fate: Fate = Fate.UNDECIDED
     reason: str = ""
+    cause: str = ""
+    """The reason in a word, for a source that dead-letters."""
 
-    def decline(self, reason: str) -> None:
-        self.fate, self.reason = Fate.DECLINED, reason
+    def decline(self, reason: str, cause: str = "") -> None:
+        self.fate, self.reason, self.cause = Fate.DECLINED, reason, cause
 
 
 class Source(Protocol):

@@ -16,6 +16,7 @@ from sbconsole.model.address import Place
 from sbconsole.model.errors import Conflict, NotFound, ServiceError, StoreUnusable
 from sbconsole.model.numbers import Numbers
 from sbconsole.model.selection import Selection
+from sbconsole.model.times import Patience
 from sbconsole.operations.archives import numbered_messages
 from sbconsole.operations.context import Context
 from sbconsole.operations.peek import select
@@ -145,7 +146,8 @@ class LockedSource(LedgerSource):
         budget = await self._context.budget(self._place.address.namespace)
         count = min(budget.portion(count), hold.room)
         await budget.take(count)
-        deliveries = await hold.receive(count, min(_RECEIVE_WAIT, (self._lock_duration or 60) / 4))
+        patience = Patience(min(_RECEIVE_WAIT, (self._lock_duration or 60) / 4))
+        deliveries = await hold.receive(count, patience)
         if not deliveries:  # a throttled namespace sends nothing, but a peek says why
             await self._context.azure.messaging(self._place.address.namespace).peek(
                 self._place, 1, 1
