@@ -45,7 +45,7 @@ def choose_settings(
         domain = next(iter(namespaces.values())).host.partition(".")[2]
         cloud = next((name for name in domains if domains[name] == domain), "public")
         base = replace(base, cloud=Cloud(name=cloud))  # type: ignore[arg-type]
-    return replace(base, namespaces=namespaces, groups={})
+    return replace(base, namespaces=namespaces, groups={}, tasks={})
 
 
 def _from_connection_string() -> Namespace | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import asyncio.sslproto
 import gc
 import os
 import signal
@@ -36,6 +37,7 @@ def run_console(settings: Settings, state_dir: Path, options: Options) -> Exit:
             "In a script, give a command, such as: sbconsole status"
         )
     _favour_the_screen()
+    _shrink_tls_buffers()
     app = ConsoleApp(settings, state_dir, options)
     try:
         with _leaving_on_signals(app):
@@ -54,6 +56,11 @@ def _favour_the_screen() -> None:
     sys.setswitchinterval(0.001)
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
+
+
+def _shrink_tls_buffers() -> None:
+    """asyncio gives each connection 256 KB, and a big fleet keeps hundreds open."""
+    asyncio.sslproto.SSLProtocol.max_size = 32 * 1024
 
 
 @contextmanager

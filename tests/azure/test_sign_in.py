@@ -60,6 +60,18 @@ def test_an_expired_az_sign_in_is_a_message(cli, az):
     assert len(asked) == len(set(asked))
 
 
+async def test_a_new_sign_in_serves_a_session_whose_last_had_expired(home, monkeypatch):
+    monkeypatch.setattr("sbconsole.azure.credentials._RETRY_AFTER", 0)
+    token = home / "token"
+    token.write_text(f"e30.{base64.urlsafe_b64encode(json.dumps({'exp': 1}).encode()).decode()}.")
+    azure = Azure(Settings(auth=Auth(method="token-file", token_file=token)), 5)
+    with pytest.raises(Denied, match="has expired"):
+        await azure.credential.get_token(SCOPE)
+    token.write_text("fresh")
+    assert (await azure.credential.get_token(SCOPE)).token == "fresh"
+    await azure.close()
+
+
 def test_an_operator_who_may_not_list_peeks_as_themselves_and_not_as_the_machine(
     cli, sandbox, orders, az, monkeypatch
 ):
@@ -71,6 +83,13 @@ def test_an_operator_who_may_not_list_peeks_as_themselves_and_not_as_the_machine
         assert cli.json("peek east/orders")["messages"][0]["message_id"] == "first"
         assert "signed in as send-listen@contoso.example" in cli("doctor east/orders").out
     assert machine.seen == []
+
+
+def test_an_operator_who_may_not_list_can_replay(cli, sandbox, orders, az):
+    az(sandbox.endpoints["send_listen_token"])
+    sandbox.seed_dead("east/orders", 2)
+    assert "--message-id" in cli("replay east/orders --yes", 3).err
+    assert cli.json("replay east/orders --message-id auto --yes")["moved"] == 2
 
 
 def test_a_named_host_is_read_with_no_config(bare, sandbox, orders, az, monkeypatch):

@@ -138,14 +138,15 @@ def key_to_repaint(terminal):
         terminal.until(lambda effect=effect: re.search(effect, terminal.output), patience=10)
         waits.append((time.perf_counter() - started) * 1000)
     p95 = statistics.quantiles(waits, n=20)[-1]
-    return report(
+    size, method = megabytes(terminal), "Resident size near the end of the replay below."
+    is_small = report("Memory, replaying", f"{size:.0f} MB", "250 MB", size < 250, method)
+    return is_small & report(
         "Key to repaint",
         f"p95 {p95:.0f} ms, median {statistics.median(waits):.0f} ms, worst {max(waits):.0f} ms",
         "p95 under 50 ms",
         p95 < 50,
         f"{len(waits)} keys of filtering and moving in 10,000 rows, each timed from its write to "
-        f"its effect on the terminal, while {DEAD_LETTERS:,} messages are replayed at full speed "
-        f"(then {megabytes(terminal):.0f} MB).",
+        f"its effect on the terminal, while {DEAD_LETTERS:,} messages are replayed at full speed.",
     )
 
 

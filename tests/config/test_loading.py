@@ -96,3 +96,8 @@ def test_the_manual_has_every_key_and_an_example_that_loads(saved):
     assert [
         k for k in sections.Settings.__struct_fields__ if not re.search(rf"`\[*{k}\b", page)
     ] == []
+
+
+def test_a_named_host_leaves_out_what_refers_to_the_others(saved):
+    task = '[tasks.copy]\nsource = "east/a"\ntarget = "east/b"'
+    assert choose_settings(saved(CLEAN + task), ["other"], DOMAINS).tasks == {}
