@@ -52,7 +52,8 @@ def json_schema(settings: Schema) -> Transform:
         "integer", lambda _, v: type(v) is int or (isinstance(v, Decimal) and v == v.to_integral())
     )
     # With a registry of its own, a $ref is never fetched from the network.
-    validator = validators.extend(kind, type_checker=types)(schema, registry=Registry())
+    exact = validators.extend(kind, type_checker=types)  # type: ignore[no-untyped-call]
+    validator = exact(schema, registry=Registry())
 
     def validate(message: Message) -> Message:
         try:

@@ -75,8 +75,10 @@ class Route(Struct, frozen=True):
         )
 
     @property
-    def is_open(self) -> bool:
-        return all(stop.definition.accepts_sends for stop in self.stops.values())
+    def closed(self) -> dict[str, str]:
+        """The status of each entity on the way that takes no sends."""
+        stops = self.stops.items()
+        return {a: s.definition.status for a, s in stops if not s.definition.accepts_sends}
 
     @property
     def reopened(self) -> Route:

@@ -65,13 +65,13 @@ class Destination:
 
     async def _route_open_to(self, copies: Sequence[Message]) -> Route:
         route = await read_route(self._context, self.address.inlet)
-        if not route.is_open:
+        if route.closed:
             now, ever = (
                 objections(r, self.address, copies, may_fan_out=True)
                 for r in (route, route.reopened)
             )
-            for index in now.keys() - ever.keys():
-                raise Unavailable(f"{self.address}: {now[index]}.")
+            if now.keys() - ever.keys():
+                raise Unavailable(" ".join(f"{a} is {s}." for a, s in route.closed.items()))
         return route
 
     async def send(

@@ -99,8 +99,8 @@ class Outlet:
         deadline, backoff = time.monotonic() + self._patience, 0.25
         while True:
             try:
-                self.trouble = None
-                return await attempt()
+                result, self.trouble = await attempt(), None
+                return result
             except self._waits_out as error:
                 self.trouble = str(error)
                 wait = max(backoff, error.retry_after) if isinstance(error, Throttled) else backoff

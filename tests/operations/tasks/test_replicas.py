@@ -137,10 +137,10 @@ def test_two_workers_share_the_load_and_one_may_be_killed(sandbox, cli, cli_for,
     sandbox.send("east/q", 1_200)
     other_host = cli_for(sandbox)
     other_host.config.write_text(cli.config.read_text())
-    doomed = other_host.spawn("replicate run g --yes --rate 200")
+    doomed = other_host.spawn("replicate run g --yes --rate 20")
     wait_until(lambda: sandbox.ids(WEST))
-    survivor = cli.spawn(f"{RUN} --rate 400 -o json")
-    wait_until(lambda: cli.json("journal list")["runs"][0]["progress"].startswith("Running"))
+    survivor = cli.spawn(f"{RUN} -o json")
+    wait_until(lambda: len(sandbox.ids(WEST)) > 700)
     doomed.kill()
     assert 0 < finish(survivor)["moved"] < 1_200
     assert set(sandbox.ids(WEST)) == set(numbered(1_200))
