@@ -124,6 +124,7 @@ def test_a_blocked_port_is_named_with_the_way_round_it(cli, orders):
 
 
 def test_a_port_that_a_firewall_silences_is_named_too(cli, orders):
+    cli("status east", 0)  # importing the SDKs could take the whole timeout
     with socket.create_server(("127.0.0.1", 0)) as silent:
         port = silent.getsockname()[1]
         rewrite(cli, "amqp_endpoint = .*", f'amqp_endpoint = "127.0.0.1:{port}"')

@@ -102,6 +102,7 @@ def test_wait_returns_once_the_depth_is_reached(cli, sandbox, orders):
 
 
 def test_wait_gives_up_with_the_last_value(cli, orders):
+    cli("status east", 0)  # importing the SDKs could take the whole timeout
     result = cli.json("wait east/orders --until dead_letter=0 --timeout 2s", 1)
     assert (result["met"], result["dead_letter"]) == (False, 3)
 

@@ -1,9 +1,9 @@
 import json
 import shlex
-import time
 
 from tests.support.sandbox import message
 from tests.support.servers import serving
+from tests.support.waiting import wait_until
 
 
 def nservicebus(exception):
@@ -66,6 +66,5 @@ def test_watching_the_overview_posts_findings(cli, sandbox):
     with serving() as hook:
         cli.configure(f'[plugins.webhook]\nurl = "{hook.url}"\nfindings = "warning"')
         process = cli.spawn("overview --watch -o jsonl")
-        while process.poll() is None and not any("east/q" in body for _, body in hook.seen):
-            time.sleep(0.05)
+        wait_until(lambda: any("east/q" in body for _, body in hook.seen))
         assert process.poll() is None
