@@ -77,7 +77,7 @@ def _stranded(old: Reading) -> Toll:
     held, dead = sum(entity.held for entity in old.entities.values()), old.dead or 0
     kinds = f" ({held - dead:,} waiting, {dead:,} dead)" if dead else ""
     as_of = _as_of(old)
-    return Toll(held, f"they stay on {old.name}{kinds}{as_of}" if held or as_of else "")
+    return Toll(held, f"they stay on {old.name}{kinds}{as_of}" if held else as_of.lstrip(", "))
 
 
 def _as_of(reading: Reading) -> str:

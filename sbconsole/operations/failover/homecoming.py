@@ -9,9 +9,10 @@ from functools import partial
 from sbconsole.config.hooks import Point
 from sbconsole.model.address import Address
 from sbconsole.model.entities import Kind
-from sbconsole.model.errors import BadInput, Refused, did_you_mean
+from sbconsole.model.errors import BadInput, Refused, ServiceError, did_you_mean
 from sbconsole.model.pairs import GEO_DR, Pair
 from sbconsole.model.plans import Refusal
+from sbconsole.model.readings import Health, Reading
 from sbconsole.model.text import count_of
 from sbconsole.model.times import show_duration
 from sbconsole.operations.board import Reads
@@ -87,8 +88,14 @@ def _course(context: Context, request: Request, chosen: str | None) -> Course:
         raise Refused(f"{name} points at {live} already.")
     if pair.secondary not in (None, other):
         raise Refused(f"{name} is paired with {pair.secondary}, not with {other}.")
-    for side in (live, other):
-        aliases.live_resource(board, side)
+    aliases.live_resource(board, live)
+    if board.readings.get(other, Reading(other)).resource_contact.health is Health.UNREACHABLE:
+        way = f"To pair with an empty namespace meanwhile: reprotect {name} --partner NAMESPACE"
+        cause = board.readings[other].resource_contact.cause
+        raise ServiceError(
+            f"ARM must answer for {other}. {cause} {way * (not request.partner)}".strip()
+        )
+    aliases.live_resource(board, other)
     emptied = () if pair.secondary or request.partner else (other,)
     if not is_failback:
         return Course(GEO_DR, live, live, other, emptied)
@@ -131,11 +138,13 @@ def _pairing_steps(request: Request, course: Course, live: str, other: str) -> I
             "archive": "Archive all its messages. None is delivered.",
         }
         yield Step("fence", f"Stop sends to {other}.", old.fence)
-        undecided = "Move or archive what it holds, as --stranded says."
+        undecided = "Move or archive what it holds, if anything, as --stranded says."
         rescue = rescues.get(request.stranded or "", undecided)
         yield Step("rescue", rescue, old.rescue, irreversible=request.stranded == "move")
         yield Step("delete", _deletion(other), old.delete, irreversible=True)
-    summary = f"Have {other} as the secondary, with every entity copied."
+    is_paired = other not in course.clears and not request.partner
+    doing = f"Check that {other} is" if is_paired else f"Pair with {other} as"
+    summary = f"{doing} the secondary, and wait until it has every entity."
     yield Step("pair", summary, partial(aliases.pair, live, other))
 
 
@@ -154,12 +163,12 @@ def _return_steps(context: Context, request: Request, course: Course) -> Iterato
     yield Step("rescue-leftovers", summary, leftovers.rescue, irreversible=True)
     if course.partner:
         yield Step("delete-leftovers", _deletion(live), leftovers.delete, irreversible=True)
-        summary = f"Have {live} as the secondary again."
+        summary = f"Pair with {live} as the secondary."
         yield Step("pair-again", summary, partial(aliases.pair, home, live))
 
 
 def _deletion(namespace: str) -> str:
-    return f"Peek again, save the definitions, and delete every entity of {namespace}."
+    return f"Delete every entity of {namespace}, once a last peek finds nothing unsaved."
 
 
 async def _outlook(
@@ -247,8 +256,11 @@ def _cost(
         )
         doubts += inventory.obstacles(reading.entities.values()) if course.partner else ()
     fate = "archived, and not delivered until you send them"
+    if is_counted and not archived:
+        when = "once" if request.stranded else "if"
+        fate = f"{when} the {moving:,} below are moved" if moving else ""
     return Cost(
-        Toll(archived, fate if archived else "") if is_counted else Toll(None, fate),
+        Toll(archived if is_counted else None, fate),
         Toll(None, "whatever is where no peek reaches") if doubts else Toll(0),
         Toll(moving, "at most, if they were sent again since; ids are kept" if moving else ""),
     )

@@ -201,5 +201,7 @@ def _findings_block(name: str, findings: list[Finding]) -> Facts:
         for f in findings[:_FINDINGS_SHOWN]
     ]
     if more := len(findings[_FINDINGS_SHOWN:]):
-        items.append(("", f"And {more:,} more: check {name}"))
+        items.append(("", f"For {more:,} more, and the fixes: check {name}"))
+    elif findings:
+        items.append(("", Toned(f"For the fixes: check {name}", Tone.MUTED)))
     return Facts(items or [("OK", "Nothing found.")], "Found by check (none of it blocks)")

@@ -17,6 +17,7 @@ _HEADINGS = {
     Exit.FAILED: Toned("FAILED", Tone.CRITICAL),
     Exit.UNKNOWN: Toned("OUTCOME UNKNOWN", Tone.CRITICAL),
 }
+_WITH_GAPS = Toned("Done, except for what follows", Tone.WARNING)
 
 
 async def execute(drive: Drive, procedure: Procedure) -> Report:
@@ -51,7 +52,8 @@ def step_records(steps: Sequence[Step], done: Sequence[str]) -> list[dict[str, o
 
 
 def _report(drive: Drive, procedure: Procedure, code: Exit, errors: list[str]) -> Report:
-    state, (heading, tone) = drive.state, _HEADINGS[code]
+    state, has_ended = drive.state, code is Exit.PARTIAL and not errors
+    heading, tone = _WITH_GAPS if has_ended else _HEADINGS[code]
     remarks = [*state.remarks.values(), *fences.still_up(state)]
     with drive.run.journalling():
         for remark in remarks:

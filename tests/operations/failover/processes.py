@@ -1,10 +1,13 @@
 """sbconsole as a real process that is killed at chosen points. A fork starts it quickly."""
 
+import gc
 import json
 import multiprocessing
 import os
 import signal
+import threading
 from contextlib import redirect_stderr, redirect_stdout
+from multiprocessing.connection import wait
 from uuid import uuid4
 
 from sbconsole.azure.administration import Administration
@@ -18,6 +21,8 @@ from tests.support.cli import Ran
 
 KILLED = -signal.SIGKILL
 
+# Starting a process polls all the others, and of two threads that poll one, the loser reads 255.
+_POLLING = threading.Lock()
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
@@ -25,6 +30,10 @@ _FORKS.set_forkserver_preload(
         "sbconsole.azure.messaging",
         "sbconsole.azure.metrics",
         "sbconsole.azure.resources",
+        "sbconsole.azure.permissions",
+        "sbconsole.cli.headless",
+        "sbconsole.cli.session",
+        "sbconsole.commands.dispatch",
         "sbconsole.commands.recovery",
         "sbconsole.operations.failover.geodr",
         "sbconsole.operations.failover.georeplication",
@@ -37,12 +46,15 @@ def in_a_process(cli, line, deaths=None):
     """With `deaths`, a file, it is killed at the first point that the file does not list yet."""
     out, err = (cli.config.with_name(uuid4().hex) for _ in range(2))
     process = _FORKS.Process(target=_main, args=(cli.words(line), out, err, deaths), daemon=True)
-    process.start()
-    process.join(100)
-    if process.exitcode is None:
+    with _POLLING:
+        process.start()
+    wait([process.sentinel], 100)
+    with _POLLING:
+        code = process.exitcode
+    if code is None:
         process.kill()
         raise AssertionError(f"{line} hangs:\n{err.read_text()}")
-    return Ran(process.exitcode, out.read_text(), err.read_text())
+    return Ran(code, out.read_text(), err.read_text())
 
 
 def killed_at_every_step(cli, line):
@@ -51,13 +63,14 @@ def killed_at_every_step(cli, line):
     deaths.write_text("[]")
     while (ran := in_a_process(cli, f"{line} --yes -o json", deaths)).code == KILLED:
         pass
-    assert ran.code == 0, f"{line}\n{ran.out}\n{ran.err}"
+    assert ran.code == 0, f"{line}: exit {ran.code}\n{ran.out}\n{ran.err}"
     result = ran.json | {"deaths": json.loads(deaths.read_text())}
     assert {step["name"] for step in result["steps"]} <= set(result["deaths"])
     return result
 
 
 def _main(words, out, err, deaths):
+    gc.freeze()  # or the first collection copies every page of the fork
     loopback.install()
     if deaths:
         _set_traps(deaths)

@@ -10,6 +10,8 @@ from tests.operations.failover.processes import killed_at_every_step
 from tests.support.failovers import SCENARIOS, Traffic, roles, runbook, watch_arm
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.timeout(300)  # dozens of processes, on a machine that may be busy
+
 
 class Scheme(NamedTuple):
     runbook: str

@@ -176,6 +176,7 @@ def test_the_runbook_for_a_region_that_is_down(sandbox, cli):
     sandbox.fault("dr-east", "outage")
     for line in sections["If the primary is down"]:
         cli(f"{line} --yes", 0)
+    assert "reprotect dr --partner" in cli("reprotect dr --yes", 1).err
     sandbox.fault("dr-east", "heal")
     for line in sections["Stay on the new primary"]:
         cli(f"{line} --yes", 0)

@@ -145,8 +145,17 @@ class _Switch:
         for mark in self._of(self._primary, marks):
             if mark not in there and self._roster.is_live(self._secondary):
                 yield f"{self._secondary} has no subscription {mark.subscription}."
+        yield from filter(None, [self._by_hand()])
         if (given := self._request.watermark) and given > now():
             yield "--watermark is in the future, so every copy counts as a repeat."
+
+    def _by_hand(self) -> str:
+        if hook_steps(self._roster.context, self._request, Point.PUBLISHERS, Point.CONSUMERS):
+            return ""
+        return (
+            f"No hook moves publishers and consumers. Point them at {self._secondary} yourself, "
+            "as soon as this ends: its copies expire."
+        )
 
     def _against_dropping(self, marks: Sequence[Mark], is_measured: bool) -> Iterator[Refusal]:
         given = self._request.watermark
@@ -176,6 +185,7 @@ class _Switch:
         drive.remember("watermarks", {m.subscription: m.watermark for m in marks if m.watermark})
         for key, value in self._summary(marks).items():
             drive.report(key, value)
+        drive.remark("by hand", self._by_hand())
         for mark in self._of(self._secondary, marks):
             drive.remark(f"mark {mark.subscription}", self._about_repeats(mark))
         for mark in self._of(self._primary, marks):

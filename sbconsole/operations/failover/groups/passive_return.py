@@ -76,8 +76,8 @@ def _repeated(roster: Roster, primary: Address) -> Toll:
     if not roster.is_live(primary):
         return Toll(None)
     backlog = sum(entity.active or 0 for entity in roster.consumed(primary))
-    waiting = f"at most, of those on {primary}; " if backlog else ""
-    return Toll(backlog, f"{waiting}plus what is sent until consumers return")
+    waiting = f"at most, of those on {primary}" if backlog else "so far"
+    return Toll(backlog, f"{waiting}; what is sent before consumers return may repeat too")
 
 
 def _by_hand(roster: Roster, request: Request, earlier: State | None) -> Iterator[str]:

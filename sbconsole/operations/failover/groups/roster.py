@@ -177,7 +177,8 @@ class Roster:
         if read_at is None:
             return Toll(None, f"{what}; {member.namespace} was never read")
         count = sum((entity.active or 0) + (entity.scheduled or 0) for entity in entities)
-        return Toll(count, f"{what}, as of {show_duration(age(read_at))} ago")
+        as_of = f"as of {show_duration(age(read_at))} ago"
+        return Toll(count, f"{what}, {as_of}" if count else as_of)
 
     def against_handover(self, member: Address, heir: Address) -> Iterator[Refusal]:
         if why := self.unfit(heir):

@@ -12,12 +12,16 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 
+import pytest
+
 from sbconsole.sandbox.broker import BrokerError
 from tests.operations.failover.processes import in_a_process, killed_at_every_step
 from tests.support.cli import Cli
 from tests.support.failovers import RUNBOOKS, SCENARIOS
 from tests.support.sandbox import Sandbox, message
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.timeout(300)  # dozens of processes, on a machine that may be busy
 
 SCENARIO = SCENARIOS / "groups.toml"
 GROUPS = {group["pattern"]: group for group in tomllib.loads(SCENARIO.read_text())["groups"]}
