@@ -16,7 +16,7 @@ SCENARIOS = Path(__file__).parents[1] / "operations" / "failover" / "scenarios"
 
 
 class Traffic:
-    """An application that follows the alias: it sends numbered messages, and consumes more slowly.
+    """An application that follows the alias: it sends numbered messages, and keeps a backlog.
 
     Like a real sender, it counts a message as sent only once the broker has taken it.
     """
@@ -37,10 +37,13 @@ class Traffic:
         self._thread.join()
 
     def _work(self):
-        while not self._stopping.wait(0.04):
-            for action in (self._send, self._consume):
-                with suppress(BrokerError):
-                    self._sandbox.run(action)
+        while not self._stopping.wait(0.05):
+            self._sandbox.run(self._tick)
+
+    def _tick(self):
+        for action in (self._send, self._consume):
+            with suppress(BrokerError):
+                action()
 
     def _queue(self):
         queue = self._sandbox.entity(self._address)
@@ -54,9 +57,9 @@ class Traffic:
 
     def _consume(self):
         queue = self._queue()
-        is_draining = queue.settings.status != "Active" and queue.counts().active > 3
-        if is_draining or len(self.consumed) < len(self.sent) // 2:
-            for token, delivered in queue.active.receive(1):
+        backlog = 6 if queue.settings.status == "Active" else 3  # a drain leaves some over
+        if (surplus := queue.counts().active - backlog) > 0:
+            for token, delivered in queue.active.receive(surplus):
                 queue.active.complete(token)
                 self.consumed.append(delivered.message_id)
 

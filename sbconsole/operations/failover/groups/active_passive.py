@@ -83,6 +83,9 @@ class _Switch:
         primary, secondary = self._primary, self._secondary
         marks = await self._measure(looks.FOR_A_PLAN)
         done = earlier.done if earlier else []
+        needs_one = request.drop_repeats and "watermark" not in done and roster.is_live(primary)
+        if needs_one and not any(mark.watermark for mark in marks):
+            marks = await self._measure(looks.FOR_A_STEP)  # slow is no reason to refuse
         refusals = self._departure.refusals(request, bool(earlier))
         if request.drop_repeats and "drop" not in done:
             refusals += self._against_dropping(marks, is_measured="watermark" in done)

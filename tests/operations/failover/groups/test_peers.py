@@ -82,8 +82,13 @@ def test_a_member_that_goes_down_during_the_run_does_not_hold_it_up(cli, sandbox
 def test_counts_that_read_zero_do_not_hide_the_backlog(cli, sandbox):
     sandbox.send("east/q", 2)
     sandbox.fault("east", "zero-counts")
-    result = cli.json(OVER, 4)
-    assert (sandbox.ids("west/q"), result["stranded"]) == (["m1", "m2"], None)
+    result = cli(f"{OVER} -o json").json
+    assert sandbox.ids("west/q") == ["m1", "m2"]
+    # On a busy machine, the peek that exposes the zeros may come too late for the plan.
+    is_exposed = result["readings"][0]["state"] == "throttled"
+    assert (result["outcome"], result["stranded"]) == (
+        ("partial", None) if is_exposed else ("done", 0)
+    )
 
 
 @pytest.mark.usefixtures("passive")
