@@ -70,7 +70,11 @@ def test_reads(case):
     assert read_body(of(body)) == ReadableBody(*expected)
 
 
-@pytest.mark.parametrize("body", [gzip.compress(b"x" * 99)[:-5], STRING + b"\x99\x09short\xff"])
+@pytest.mark.parametrize(
+    "body",
+    [gzip.compress(b"x" * 99)[:-5], STRING + b"\x99\x09short\xff"],
+    ids=["gzip", "DataContract"],
+)
 def test_a_wrapper_that_is_cut_short_shows_as_hex(body):
     readable = read_body(of(body))
     assert (readable.kind, readable.wrappers) == ("hex", ())
