@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from sbconsole.model.address import Address, Place
@@ -21,6 +21,7 @@ from sbconsole.operations.failover.procedure import Step
 
 _CATCH_UP = 60.0
 _STANDSTILL = 3.0
+_CLOCK_ERROR = timedelta(seconds=2)  # the service tells its time in whole seconds, and late
 
 
 class Departure:
@@ -137,7 +138,7 @@ async def await_tasks(drive: Drive, rooms: Sequence[Entity]) -> list[Address]:
     """
     context = drive.context
     due: dict[Address, datetime] = {
-        room.address: context.service_time(room.address.namespace)
+        room.address: context.service_time(room.address.namespace) + _CLOCK_ERROR
         for room in rooms
         if can_receive(room)
     }
