@@ -4,15 +4,11 @@ python -m tests.benchmarks.audit [MESSAGES]
 """
 
 import json
-import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
-from typing import NamedTuple
 from uuid import UUID
 
-from tests.support.sandbox import Sandbox, message
+from tests.benchmarks.harness import run_sbconsole, sandbox_for_benchmark
+from tests.support.sandbox import message
 
 MESSAGES = 1_000_000
 MOST_MEGABYTES = 300
@@ -21,21 +17,6 @@ BATCH = 10_000
 FAULT_EVERY = 1_000
 BODY = '{"order": %d, "note": "' + "x" * 200 + '"}'
 GROUP = '\n[groups.orders]\npattern = "sender-active"\nmembers = ["east/orders", "west/orders"]\n'
-
-# A child's peak memory starts from its parent's, and this process holds the sandbox.
-LAUNCHER = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:])
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-unit = 1 if sys.platform == "darwin" else 1024
-print(used.ru_maxrss * unit / 1e6, used.ru_utime + used.ru_stime, file=sys.stderr)
-"""
-
-
-class Figures(NamedTuple):
-    megabytes: float
-    cpu_seconds: float
-    seconds: float
 
 
 def fill(sandbox, keys):
@@ -49,27 +30,16 @@ def fill(sandbox, keys):
 
 
 def audit(messages):
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        sandbox = Sandbox(folder)
-        try:
-            sandbox.queue("east/orders")
-            sandbox.queue("west/orders")
-            fill(sandbox, messages // 2)
-            sandbox.config.write_text(sandbox.config.read_text() + GROUP)
-            command = [sys.executable, "-m", "sbconsole", "dedup-audit", "orders", "-o", "json"]
-            command += ["--config", str(sandbox.config), "--state-dir", str(folder / "state")]
-            started = time.monotonic()
-            ran = subprocess.run(
-                [sys.executable, "-c", LAUNCHER, *command], capture_output=True, text=True
-            )
-            seconds = time.monotonic() - started
-        finally:
-            sandbox.stop()
-    report, planted = json.loads(ran.stdout), len(range(0, messages // 2, FAULT_EVERY))
-    assert (report["scanned"], report["complete"]) == (messages, True), ran.stderr
+    with sandbox_for_benchmark(rtt_ms=0) as sandbox:
+        sandbox.queue("east/orders")
+        sandbox.queue("west/orders")
+        fill(sandbox, messages // 2)
+        sandbox.config.write_text(sandbox.config.read_text() + GROUP)
+        ran = run_sbconsole(sandbox, "dedup-audit", "orders", "-o", "json")
+    report, planted = json.loads(ran.out), len(range(0, messages // 2, FAULT_EVERY))
+    assert (report["scanned"], report["complete"]) == (messages, True), ran.err
     assert report["counts"]["duplicate"] == report["counts"]["missing"] == planted
-    return Figures(*map(float, ran.stderr.splitlines()[-1].split()), seconds)
+    return ran
 
 
 def main(messages=MESSAGES):
