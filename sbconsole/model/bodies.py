@@ -20,9 +20,9 @@ __all__ = [
     "ReadableBody",
     "body_json",
     "body_text",
+    "json_escaped",
     "masked",
     "preview",
-    "printable",
     "read_body",
 ]
 
@@ -73,13 +73,13 @@ def preview(message: Message, width: int) -> str:
     content = unwrapped(message, inflate_up_to=enough)
     start = Content(content.data[:enough], (), content.truncated or len(content.data) > enough)
     text = start.text()
-    line = start.data.hex(" ") if text is None else printable(" ".join(text.split()))
+    line = start.data.hex(" ") if text is None else json_escaped(" ".join(text.split()))
     if len(line) > width or start.truncated:
         return line[: width - 1] + "…" if width > 0 else ""
     return line
 
 
-def printable(text: str) -> str:
+def json_escaped(text: str) -> str:
     """The text with every character that a terminal would obey spelled out, but tab and newline."""
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
@@ -155,7 +155,7 @@ def _formatted(content: Content) -> ReadableBody:
 
 
 def _fit(body: ReadableBody) -> ReadableBody:
-    text = printable(body.text[:MAX_SHOWN_TEXT].replace("\r\n", "\n"))
+    text = json_escaped(body.text[:MAX_SHOWN_TEXT].replace("\r\n", "\n"))
     return replace(body, text=text, truncated=body.truncated or len(body.text) > MAX_SHOWN_TEXT)
 
 

@@ -39,14 +39,14 @@ def show_value(value: object) -> str:
         return f"0x{native(value).hex()}"
     shown = jsonable(value)
     text = shown if isinstance(shown, str) else exactjson.dumps(shown)
-    return bodies.printable(text.replace("\n", "\\n").replace("\t", "\\t"))
+    return bodies.json_escaped(text.replace("\n", "\\n").replace("\t", "\\t"))
 
 
 def to_line(message: Message, source: str) -> bytes:
     """One line of an archive, with its newline."""
     raw = base64.b64encode(message.raw).decode()
     line = exactjson.dumps({"version": VERSION, "source": source, **describe(message), "raw": raw})
-    return (line if line.isascii() else bodies.printable(line)).encode() + b"\n"
+    return (line if line.isascii() else bodies.json_escaped(line)).encode() + b"\n"
 
 
 def from_line(line: str) -> Message:
@@ -66,7 +66,7 @@ def from_line(line: str) -> Message:
 
 def to_editable(message: Message) -> str:
     with _as_bad_input():
-        return bodies.printable(exactjson.dumps(_editable(message), indented=True)) + "\n"
+        return bodies.json_escaped(exactjson.dumps(_editable(message), indented=True)) + "\n"
 
 
 def apply_edit(message: Message, text: str) -> Message:
@@ -174,4 +174,4 @@ def _as_bad_input() -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise BadInput(bodies.printable(str(error))) from None
+        raise BadInput(bodies.json_escaped(str(error))) from None
