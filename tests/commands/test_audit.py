@@ -182,8 +182,9 @@ async def test_opening_a_finding_compares_one_copy_of_each_body(sandbox, cli, qu
         table = report.blocks[1]
         opened = await dispatch(context, parse_line(table.actions(table.rows[0])["open"]))
     assert [(str(place), copy.body.values[0]) for place, copy in opened.messages] == [
-        *[(EAST, b"usual")] * 3,
+        (EAST, b"usual"),
         (f"{WEST} --dlq", b"odd"),
+        *[(EAST, b"usual")] * 2,
     ]
 
 

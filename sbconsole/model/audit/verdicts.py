@@ -50,9 +50,9 @@ class Verdict(NamedTuple):
     @property
     def telling_copies(self) -> list[Sighting]:
         """As many as fit side by side: first one of each body, so that a conflict shows."""
-        one_of_each = {copy.body: copy for copy in reversed(self.copies)}.values()
-        chosen = list(dict.fromkeys([*one_of_each, *self.copies]))[:SIDE_BY_SIDE]
-        return [copy for copy in self.copies if copy in chosen]
+        firsts = {copy.body: copy for copy in reversed(self.copies)}
+        one_of_each = (firsts[copy.body] for copy in self.copies)
+        return list(dict.fromkeys([*one_of_each, *self.copies]))[:SIDE_BY_SIDE]
 
 
 @dataclass(frozen=True)
