@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from sbconsole.commands.parser import PROGRAM, Invocation
+from sbconsole.model.findings import Finding, Severity
 from sbconsole.model.plans import Outcome, Plan
 from sbconsole.model.reports import Block, Lines, Report, Tone, Toned
-from sbconsole.model.text import printable_lines, without_secrets
+from sbconsole.model.text import count_of, printable_lines, without_secrets
 from sbconsole.tui.jobs import Job, explain
 from sbconsole.tui.layers.dialogs import Question, Waiting
 
@@ -47,7 +48,8 @@ class Changes:
         """The warnings come first, where a long plan cannot push them out of sight."""
         warnings = _toned([f"Warning: {warning}" for warning in plan.warnings], Tone.WARNING)
         heading = Lines([Toned(plan.title, Tone.HEADING), *_as_typed(job.invocation.line).lines])
-        question = Question("Plan", [heading, warnings, *plan.blocks], "Go ahead", name_to_type)
+        blocks = [heading, warnings, *plan.blocks]
+        question = Question("Plan", blocks, "Go ahead", name_to_type, list(_gravest(plan)))
         answered = asyncio.Event()
         question.on_close = answered.set
         self._stop_waiting(job)
@@ -88,7 +90,8 @@ class Changes:
         title, tone = _ENDINGS[outcome]
         notes = _toned(report.notes, Tone.PLAIN if outcome is Outcome.DONE else tone)
         run = report.data.get("run")
-        blocks: list[Block] = [_as_typed(line), notes, *report.blocks]
+        verdict_first = sorted(report.blocks, key=lambda block: block.title == "Timeline")
+        blocks: list[Block] = [_as_typed(line), notes, *verdict_first]
         dialog = desk.dialog(f"{title} (run {run})" if run else title, blocks, line, tone)
         flags = [refusal["flag"] for refusal in report.data.get("refusals", ()) if refusal["flag"]]
 
@@ -100,6 +103,18 @@ class Changes:
         dialog.offers = {"edit": (label, edit), **dialog.offers}
         desk.transcript.add(line, "" if outcome.exit == 0 else outcome)
         desk.open_when_free(dialog)
+
+
+def _gravest(plan: Plan) -> Iterator[Toned]:
+    """What must be seen before confirming, however long the plan is. A line each."""
+    steps, findings = plan.data.get("steps", ()), plan.data.get("findings", ())
+    if final := [step["name"] for step in steps if step["irreversible"] and not step["done"]]:
+        count = count_of(len(final), "step")
+        yield Toned(f"{count} CANNOT BE UNDONE: {', '.join(final)}", Tone.CRITICAL)
+    grave = [f for f in findings if isinstance(f, Finding) and f.severity is Severity.CRITICAL]
+    if grave:
+        label = f"CRIT (1 of {len(grave)})" if len(grave) > 1 else "CRIT"
+        yield Toned(f"{label} {grave[0].address}: {grave[0].message}", Tone.CRITICAL)
 
 
 def _as_typed(line: str) -> Lines:

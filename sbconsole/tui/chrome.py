@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from sbconsole.config.console import KEY_GROUPS
 from sbconsole.model.text import printable, without_secrets
-from sbconsole.model.times import now
+from sbconsole.model.times import age, now, show_duration
 from sbconsole.tui.controls import takes_where
 from sbconsole.tui.desk import Desk
 from sbconsole.tui.drawing.lines import (
@@ -24,6 +24,7 @@ from sbconsole.tui.jobs import Job
 from sbconsole.tui.layers.layer import Hint
 from sbconsole.tui.views.pages import MessageList
 from sbconsole.tui.views.stack import TABS
+from sbconsole.tui.views.view import View
 
 _PRODUCTION = "PRODUCTION"
 
@@ -164,6 +165,7 @@ def _breadcrumbs(desk: Desk, width: int) -> Line:
     states = [
         (view.page.sheet.filter and f"/{view.page.sheet.filter}", "accent"),
         (view.activity and f"{view.activity[:40]}…", "warning"),
+        ("" if view.activity else _age(view), "warning" if view.is_outdated else "muted"),
         (view.page.position, "muted"),
     ]
     right = [Span(f" {printable(text)} ", role) for text, role in states if text]
@@ -176,6 +178,13 @@ def _breadcrumbs(desk: Desk, width: int) -> Line:
     return spread([*left, Span("─" * spare, "muted")], right, width)
 
 
+def _age(view: View) -> str:
+    if view.read_at is None:
+        return ""
+    old = f"{show_duration(age(view.read_at)).partition(' ')[0]} old"
+    return f"{old}, from before a change" if view.is_outdated else old
+
+
 def _view_keys(desk: Desk, width: int) -> Line:
     always = _hints(_keyed(desk, [("command", "command"), ("help", "help")]), width)
     wanted = _keyed(desk, list(_offered(desk)))
@@ -186,6 +195,8 @@ def _offered(desk: Desk) -> Iterator[tuple[str, str]]:
     """The most particular first, as the last are dropped from a narrow screen."""
     view = desk.stack.front
     page, actions = view.page, view.page.actions
+    if page.goes_on_sideways:
+        yield from [("left", "earlier copies"), ("right", "more copies")]
     if "open" in actions:
         yield "open", _verb(desk, actions["open"])
     elif page.sheet.cursor:

@@ -85,7 +85,9 @@ def _inspect(desk: Desk) -> None:
     page = desk.stack.front.page
     if isinstance(page, MessageList) and (message := page.selected):
         line = command_line("peek", *page.place.arguments, "--seq", message.sequence_number)
-        desk.stack.push(View(line, MessagePage(message, page.actions), desk.commands["peek"]))
+        view = View(line, MessagePage(message, page.actions), desk.commands["peek"])
+        view.read_at, view.is_outdated = desk.stack.front.read_at, desk.stack.front.is_outdated
+        desk.stack.push(view)
     elif cursor := page.sheet.cursor:
         actions = Facts(list(page.actions.items()), "ACTIONS" if page.actions else "")
         desk.open(desk.dialog("The selected row", [cursor.grid.in_full(cursor.row), actions]))

@@ -131,6 +131,7 @@ class Desk:
 
     def start(self, invocation: Invocation) -> Job:
         job = Job(invocation, self.backend, self._changes)
+        job.on_changed = self.stack.note_change
         self.jobs = [*(other for other in self.jobs if not other.future.done()), job]
         return job
 
@@ -146,6 +147,8 @@ class Desk:
 
     def close(self) -> None:
         self.stack.close()
+        for job in self.jobs:
+            job.on_changed = lambda: None
         for task in self._tasks:
             task.cancel()
 

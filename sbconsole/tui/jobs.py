@@ -78,15 +78,23 @@ class Job(Unattended):
         self._is_cancelled = False
         self.has_changed_things = False
         self.on_started: Callable[[], None] = lambda: None
+        self.on_changed: Callable[[], None] = lambda: None
         self.future: Future[Result] = backend.submit(self._dispatch)
 
     async def _dispatch(self, context: Context) -> Result:
         self._task = asyncio.current_task()
-        return await dispatch(replace(context, operator=self), self.invocation)
+        try:
+            return await dispatch(replace(context, operator=self), self.invocation)
+        finally:
+            if self.has_changed_things:
+                self._tell_screen(lambda: self.on_changed())
+
+    def _tell_screen(self, news: Callable[[], None]) -> None:
+        with suppress(RuntimeError):  # the screen has closed
+            self._screen_loop.call_soon_threadsafe(news)
 
     def started(self, run: Run) -> None:
-        with suppress(RuntimeError):  # the screen has closed
-            self._screen_loop.call_soon_threadsafe(lambda: self.on_started())
+        self._tell_screen(lambda: self.on_started())
         super().started(run)
         self.has_changed_things = True
 

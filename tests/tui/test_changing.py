@@ -36,6 +36,7 @@ async def test_a_stray_enter_cancels(sandbox, open_console):
 async def test_in_production_only_the_typed_name_goes_ahead(sandbox, open_console):
     async with open_console("replay east/orders --message-id keep") as console:
         await console.sees("PRODUCTION  read-write", "To go ahead, type east")
+        assert "the name, then enter go ahead" in console.text
         console.press(*"west", "tab", "enter")
         await console.sees("does not match")
         assert sandbox.counts("east/orders").dead_letter == 3
@@ -114,8 +115,9 @@ async def test_a_failover_runs_from_the_pairs_view(cli, open_console):
         await console.selects("geo-dr")
         console.press("F")
         await console.sees(r"\$ sbconsole failover dr", "Go ahead")
+        await console.sees(r"1 step CANNOT BE UNDONE: failover")
         console.press("tab", "enter")
-        await console.sees(r"Done \(run ")
+        await console.sees(r"Done \(run ", r"(?s)Done, and verified.*Timeline")
         console.press("escape")
         await console.selects("dr +geo-dr +dr-west")
 
@@ -125,3 +127,19 @@ async def test_the_next_command_can_be_typed_over_a_result(open_console):
         await console.sees(r"Done \(run ")
         console.run("peek east/orders")
         await console.sees("› peek east/orders ", "m3")
+
+
+async def test_views_that_read_once_are_read_again_after_a_change(open_console):
+    async with open_console("triage east/orders") as console:
+        await console.sees("3 +100% +Failed", r"\ds old")
+        console.run("peek east/orders --dlq")
+        await console.selects("m1")
+        console.press("G")
+        await console.selects("m3")
+        console.run("replay east/orders --seq 1 --yes")
+        await console.sees(r"Done \(run ")
+        console.press("escape")
+        await console.sees(" 2/2 ")
+        assert "m3" in console.selected
+        console.press("escape")
+        await console.sees("2 +100% +Failed")

@@ -80,11 +80,11 @@ async def test_the_where_key_puts_the_cursor_inside_a_filter(open_console):
 
 
 async def test_copies_are_shown_side_by_side_with_their_differences(sandbox, open_console):
-    sandbox.seed("east/mail", message("one", "same"), message("two", "same"))
+    sandbox.seed("east/mail", *(message(body, "same") for body in ("one", "one", "two")))
     async with open_console("dedup-audit east/mail") as console:
         await console.selects("same")
         console.press("enter")
-        await console.sees("≠ one +│≠ two")
+        await console.sees("≠ one +│≠ two", "more copies")
 
 
 async def test_text_from_a_message_is_neither_markup_nor_an_escape(sandbox, open_console):
@@ -112,7 +112,7 @@ async def test_a_commands_help_is_shown(open_console):
 async def test_search_goes_to_an_address(open_console):
     async with open_console("status east") as console:
         await console.sees("east/orders")
-        console.press("ctrl+p", *"orders queue", "enter")
+        console.press("ctrl+p", *"ordrs queue", "enter")
         await console.sees("› status east/orders")
 
 

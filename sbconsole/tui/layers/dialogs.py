@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from sbconsole.model.reports import Block
-from sbconsole.tui.drawing.lines import Line, Span, framed, paragraph, spread
+from sbconsole.model.reports import Block, Toned
+from sbconsole.tui.drawing.lines import Line, Span, cell_span, framed, paragraph, spread
 from sbconsole.tui.drawing.prose import Prose, as_text
 from sbconsole.tui.drawing.sheet import Sheet
 from sbconsole.tui.layers.field import Field
@@ -90,14 +90,20 @@ class Waiting(Dialog):
 
 class Question(Dialog):
     """Cancel has the focus, so a stray Enter does no harm. Only the name, if one is asked for,
-    can move the focus to the other button."""
+    can move the focus to the other button. The `pinned` lines stay by the buttons."""
 
     def __init__(
-        self, title: str, parts: Sequence[Block], verb: str, name_to_type: str | None = None
+        self,
+        title: str,
+        parts: Sequence[Block],
+        verb: str,
+        name_to_type: str | None = None,
+        pinned: Sequence[Toned] = (),
     ) -> None:
         super().__init__(title, parts, _SCROLLING, "critical" if name_to_type else "warning")
         self.is_confirmed = False
         self._verb = verb
+        self._pinned = pinned
         self._name = name_to_type
         self._field = Field()
         self._is_on_confirm = False
@@ -126,9 +132,11 @@ class Question(Dialog):
             self._is_on_confirm = self._may_confirm
 
     def hints(self) -> list[Hint]:
-        enter = ("enter", self._verb.lower() if self._is_on_confirm else "cancel")
-        switch = [("tab", "other button")] if self._may_confirm else []
-        return [enter, *switch, ("escape", "cancel"), *self._scroll_hint()]
+        verb = self._verb.lower()
+        ways = [("enter", verb if self._is_on_confirm else "cancel"), ("tab", "other button")]
+        if not self._may_confirm:
+            ways = [("the name, then enter", verb)]
+        return [*ways, ("escape", "cancel"), *self._scroll_hint()]
 
     @property
     def _may_confirm(self) -> bool:
@@ -140,12 +148,13 @@ class Question(Dialog):
             Span("  "),
             _button(self._verb, is_focused=self._is_on_confirm, is_enabled=self._may_confirm),
         ]
+        pinned = [[cell_span(line)] for line in self._pinned]
         if not self._name:
-            return [[], spread([], buttons, width)]
+            return [[], *pinned, spread([], buttons, width)]
         asked = paragraph(f"This is PRODUCTION. To go ahead, type {self._name}", width, "critical")
         typed = self._field.lines("> ", width - 26)[-1]
         verdict = [Span("  does not match", "critical")] if self._is_name_wrong else []
-        return [[], *asked, spread([*typed, *verdict], buttons, width)]
+        return [[], *pinned, *asked, spread([*typed, *verdict], buttons, width)]
 
 
 def _button(label: str, *, is_focused: bool, is_enabled: bool = True) -> Span:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from functools import cached_property
 from typing import NamedTuple
 
 from sbconsole.tui.drawing.lines import Span, filled, framed, rule
@@ -12,6 +15,8 @@ from sbconsole.tui.layers.menu import menu_lines
 
 _WIDEST = 110
 _TALLEST = 20
+_WORD = re.compile(r"[^\W\d_]+")
+_NEAR = 0.75
 _STEPS = {"up": -1, "ctrl+p": -1, "shift+tab": -1, "down": 1, "ctrl+n": 1, "tab": 1}
 
 
@@ -65,9 +70,23 @@ class Search(Layer):
 
     def _search(self) -> None:
         """Every word must be there. A match in the name comes before one in its meaning."""
-        words, found = self._field.text.casefold().split(), self._entries
+        words, found = list(map(self._respelt, self._field.text.casefold().split())), self._entries
         for word in words:
             found = [pair for pair in found if word in pair[0]]
         self._found, self._chosen = [entry for _, entry in found], 0
         if words:
             self._found.sort(key=lambda entry: words[0] not in entry.label)
+
+    def _respelt(self, word: str) -> str:
+        """Where nothing holds a word, each part of it stands for the nearest that is known."""
+
+        def nearest(part: re.Match[str]) -> str:
+            if any(part[0] in known for known in self._vocabulary):
+                return part[0]
+            return "".join(get_close_matches(part[0], self._vocabulary, 1, _NEAR)) or part[0]
+
+        return word if any(word in text for text, _ in self._entries) else _WORD.sub(nearest, word)
+
+    @cached_property
+    def _vocabulary(self) -> set[str]:
+        return {word for _, entry in self._entries for word in _WORD.findall(entry.label.lower())}

@@ -29,6 +29,8 @@ _READ_AHEAD = 100  # rows beyond the cursor
 class Page:
     """A report."""
 
+    goes_on_sideways = False
+
     def __init__(self, blocks: Sequence[Block] = (), sheet: Sheet | None = None) -> None:
         self._blocks = blocks
         self.sheet = sheet or Sheet()
@@ -56,6 +58,11 @@ class Page:
         place = f"{cursor.row + 1:,}/{shown:,}" + f" of {everything:,}" * (shown != everything)
         return f"{place} ↓" if below else place
 
+    @property
+    def can_keep_its_place(self) -> bool:
+        """Whether the selected row would still be there after reading again."""
+        return True
+
     def draw(self, width: int, height: int) -> list[Line]:
         return self.sheet.draw(width, height)
 
@@ -74,8 +81,15 @@ class MessagePage(Page):
 class MessageList(Page):
     """The messages read so far, with the selected one in detail."""
 
-    def __init__(self, place: Place, depth: int | None, ask_for_more: Callable[[], None]) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        place: Place,
+        depth: int | None,
+        ask_for_more: Callable[[], None],
+        sheet: Sheet | None = None,
+    ) -> None:
+        """An earlier reading's `sheet` brings its selection, filter and order."""
+        super().__init__(sheet=sheet)
         self.place = place
         self.messages: list[Message] = []
         self.is_complete = False
@@ -97,9 +111,14 @@ class MessageList(Page):
     def wants_more(self) -> bool:
         """A filter that hides rows does not page on by itself: that is what --where is for."""
         cursor = self.sheet.cursor
-        if self.sheet.filter:
+        if self.sheet.filter and self.messages:
             return False
         return cursor is None or cursor.row + _READ_AHEAD >= len(self.messages)
+
+    @property
+    def can_keep_its_place(self) -> bool:
+        """Reading starts again from the first page."""
+        return self.selected is None or any(m is self.selected for m in self.messages[:_READ_AHEAD])
 
     @property
     def position(self) -> str:
@@ -144,6 +163,7 @@ class SideBySide(Page):
     def _lines(self, width: int) -> Iterator[Line]:
         count = max(1, len(self._copies))
         room = max(_NARROWEST_COPY, (width + 2) // count - 4)
+        self.goes_on_sideways = count * (room + 4) - 2 > width
         for number, blocks in enumerate(zip(*self._copies, strict=True)):
             columns = [list(block_lines(block, room)) for block in blocks]
             shared = set.intersection(*({_words(line) for line in lines} for lines in columns))

@@ -59,6 +59,12 @@ class Stack:
             self.views.pop().close()
             self.front.enter()
 
+    def note_change(self) -> None:
+        """A change has ended. The views behind catch up when they come to the front."""
+        for view in self.views:
+            view.is_outdated = True
+        self.front.enter()
+
     def close(self) -> None:
         for view in self.views:
             view.close()

@@ -6,6 +6,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 
 from sbconsole.commands.dispatch import namespaces_to_read, own_arguments
@@ -16,6 +17,7 @@ from sbconsole.model.errors import BadInput, ConsoleError
 from sbconsole.model.readings import Health
 from sbconsole.model.reports import Comparison, Lines, Listing, Report, Tone, Toned
 from sbconsole.model.text import printable_lines
+from sbconsole.model.times import now
 from sbconsole.operations.board import Board
 from sbconsole.operations.context import Context
 from sbconsole.tui.backend import Backend
@@ -27,6 +29,8 @@ _SHARE_OF_TIME = 0.05  # at most, for drawing a big fleet's report
 _AGES_TICK = 1.0
 _REREAD_EVERY = 1.0
 _REREAD = ("journal list", "journal show")  # they read only the state folder
+# These only look, and end by themselves. `export` writes a file, and a plugin's may do anything.
+_REREAD_AFTER_A_CHANGE = ("check", "dedup-audit", "peek", "show", "triage")
 _MOST_MESSAGES = 10_000
 _MOST_BYTES = 50_000_000
 
@@ -42,6 +46,10 @@ class View:
         self.activity = ""
         """What it is waiting for, in words."""
         self.changed: Callable[[], None] = lambda: None
+        self.read_at: datetime | None = None
+        """Unless it is live."""
+        self.is_outdated = False
+        """A change has ended since it was read."""
         self._task: asyncio.Task[None] | None = None
 
     def enter(self) -> None:
@@ -63,7 +71,7 @@ class View:
 
     def fail(self, error: Exception) -> None:
         """The error takes the page's place, indented as it is: it may point into a filter."""
-        self.page, self.notes = Page(), ()
+        self.page, self.notes, self.read_at = Page(), (), None
         self.page.show([Lines([Toned(s, Tone.CRITICAL) for s in printable_lines(explain(error))])])
 
     async def _guarded(self) -> None:
@@ -151,6 +159,12 @@ class ResultView(View):
         self._job: Job | None = None
         self._rereads = bool(self.command and self.command.name in _REREAD)
 
+    def enter(self) -> None:
+        name = self.command and self.command.name
+        if self.is_outdated and name in _REREAD_AFTER_A_CHANGE and self.page.can_keep_its_place:
+            self.close()
+        super().enter()
+
     def cover(self) -> None:
         if self._rereads:
             self.close()
@@ -161,10 +175,10 @@ class ResultView(View):
         super().refresh()
 
     async def _fill(self) -> None:
-        self.activity = "reading"
+        self.activity, self.is_outdated = "reading", False
         while True:
             result = await self._result()
-            self.activity = ""
+            self.activity, self.read_at = "", None if self._rereads else now()
             if isinstance(result, Listing):
                 return await self._page_through(result)
             if isinstance(result, Comparison):
@@ -193,7 +207,8 @@ class ResultView(View):
 
     async def _page_through(self, listing: Listing) -> None:
         wanted, size = asyncio.Event(), 0
-        self.page = page = MessageList(listing.place, listing.depth, wanted.set)
+        sheet = self.page.sheet if isinstance(self.page, MessageList) else None
+        self.page = page = MessageList(listing.place, listing.depth, wanted.set, sheet)
         self.notes = ()
         try:
             while not page.is_complete:
