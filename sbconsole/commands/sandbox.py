@@ -17,12 +17,15 @@ from sbconsole.sandbox.control import SandboxError, inject
 async def up(_: Options, *, directory: Path, scenario: str, rtt_ms: int, until_eof: bool) -> Report:
     from sbconsole.sandbox.server import serve
 
-    serving = asyncio.ensure_future(serve(directory, scenario, rtt_ms))
+    def announce() -> None:
+        hint = command_line("sbconsole", "--config", directory / "config.toml")
+        print(
+            f"The sandbox is ready. Ctrl-C stops it. In another terminal: {hint}", file=sys.stderr
+        )
+
+    serving = asyncio.ensure_future(serve(directory, scenario, rtt_ms, announce))
     if until_eof:  # a pipe from the console, which closes however the console ends
         asyncio.get_running_loop().add_reader(sys.stdin, serving.cancel)
-    else:
-        hint = command_line("sbconsole", "--config", directory / "config.toml")
-        print(f"Starting the sandbox. In another terminal: {hint}", file=sys.stderr)
     try:
         with suppress(asyncio.CancelledError):  # a signal is how it is meant to end
             await serving

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from sbconsole.sandbox.broker import Clock, Tier
+from sbconsole.sandbox.broker.faults import FailedForward
 from sbconsole.sandbox.control import FAULTS, SandboxError
 from sbconsole.sandbox.geo.alias import Alias, Report
 from sbconsole.sandbox.geo.replication import Replication
@@ -123,12 +124,15 @@ class Cloud:
                 namespace.faults.drop_on_lost_ack = True
             case "short-pages":
                 namespace.faults.random_peek_pages = True
+            case "transfer-dlq":
+                namespace.faults.failed_forward = FailedForward.TRANSFER_DEAD_LETTER
             case "deny":
                 resource.access.denied = True
             case "heal":
                 resource.faults.clear()
                 namespace.faults.heal()
                 namespace.faults.random_peek_pages = resource.access.denied = False
+                namespace.faults.failed_forward = FailedForward.DEAD_LETTER
                 if replication:
                     replication.down.clear()
         # A connection keeps the rights and the round-trip time that it started with.

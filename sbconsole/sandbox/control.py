@@ -27,6 +27,7 @@ FAULTS: dict[str, str] = {
     "slow": "add two seconds to every round trip",
     "deny": "refuse every key and token",
     "short-pages": "cut peek pages to random lengths",
+    "transfer-dlq": "forwards that fail go to the transfer dead-letter queue",
     "arm-429": "ARM answers 429",
     "arm-500": "ARM answers 500",
     "arm-silent": "ARM never answers",

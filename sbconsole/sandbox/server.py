@@ -1,10 +1,12 @@
 """Starts a sandbox: builds its scenario, opens its ports, and writes its files."""
 
 import asyncio
+import fcntl
 import json
+import os
 import secrets
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -44,9 +46,12 @@ class Running:
             self.traffic.step()
 
 
-async def serve(directory: Path, scenario: str, rtt_ms: float) -> None:
+async def serve(
+    directory: Path, scenario: str, rtt_ms: float, on_ready: Callable[[], None] = lambda: None
+) -> None:
     """Run a sandbox until cancelled. Raises SandboxError for a bad scenario or directory."""
     async with running(directory, scenario, rtt_ms) as sandbox:
+        on_ready()
         await sandbox.play()
 
 
@@ -58,9 +63,8 @@ async def running(
     directory = directory.resolve()
     async with AsyncExitStack() as stack:
         try:
-            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (directory / ENDPOINTS_FILE).unlink(missing_ok=True)
             spec = load(scenario)
+            _claim(stack, directory)
             if operation_seconds is not None:
                 spec.operation_seconds = operation_seconds
             with at_key(scenario):
@@ -76,6 +80,20 @@ async def running(
             raise SandboxError(f"The sandbox cannot start in {directory}: {error}") from None
         stack.callback((directory / ENDPOINTS_FILE).unlink, missing_ok=True)
         yield Running(cloud, traffic, endpoints)
+
+
+def _claim(stack: AsyncExitStack, directory: Path) -> None:
+    """The lock ends with the process, so a killed sandbox leaves its folder free."""
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor = os.open(directory, os.O_RDONLY)
+    stack.callback(os.close, descriptor)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise SandboxError(
+            f"A sandbox is already running in {directory}. Stop it, or give another --dir."
+        ) from None
+    (directory / ENDPOINTS_FILE).unlink(missing_ok=True)
 
 
 async def _open(stack: AsyncExitStack, cloud: Cloud, directory: Path) -> Json:

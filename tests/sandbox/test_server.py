@@ -35,6 +35,13 @@ async def test_endpoints_exist_only_while_the_sandbox_serves(tmp_path):
     assert not endpoints.exists()
 
 
+async def test_the_folder_of_a_running_sandbox_is_left_alone(sandbox):
+    before = {path: path.read_bytes() for path in sandbox.directory.iterdir()}
+    with pytest.raises(SandboxError, match="already running"):
+        await serve(sandbox.directory, "blank", 0)
+    assert {path: path.read_bytes() for path in sandbox.directory.iterdir()} == before
+
+
 async def test_a_directory_that_cannot_be_made_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(SandboxError, match=r"cannot start in .*file"):
@@ -80,6 +87,15 @@ async def test_a_lost_acknowledgement_fails_a_send_that_was_stored(sandbox):
     with pytest.raises(ServiceBusError):
         await send(sandbox.connection_string("east"))
     assert sandbox.ids("east/orders") == ["sent"]
+
+
+async def test_a_fault_sends_failed_forwards_to_the_transfer_dead_letters(sandbox):
+    sandbox.queue("east/gone")
+    sandbox.queue("east/orders", forward_to="gone")
+    sandbox.delete("east/gone")
+    sandbox.fault("east", "transfer-dlq")
+    await send(sandbox.connection_string("east"))
+    assert sandbox.ids("east/orders", transfer_dlq=True) == ["sent"]
 
 
 def test_a_fault_is_injected_from_outside(sandbox):
