@@ -51,8 +51,7 @@ class Azure:
     def access(self, namespace: str) -> Access:
         from sbconsole.azure.access import Access
 
-        config = self._settings.namespaces[namespace]
-        return Access(namespace, config, self.credential, self.network, self.timeout)
+        return Access(namespace, self._settings, self.credential, self.network, self.timeout)
 
     def administration(self, namespace: str) -> Administration:
         from sbconsole.azure.administration import Administration

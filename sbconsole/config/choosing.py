@@ -10,7 +10,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sbconsole.config.loading import default_config, load
-from sbconsole.config.settings import Cloud, Namespace, Settings, host_of
+from sbconsole.config.settings import (
+    CONNECTION_STRING_FORM,
+    Cloud,
+    Namespace,
+    Settings,
+    host_in,
+    host_of,
+)
 from sbconsole.model.errors import BadInput
 
 CONNECTION_STRING = "SBCONSOLE_CONNECTION_STRING"
@@ -53,17 +60,12 @@ def _from_connection_string() -> Namespace | None:
     if not secret:
         return None
     try:
-        return Namespace(host=_host_in(secret), connection_string_env=CONNECTION_STRING)
+        return Namespace(host=host_in(secret), connection_string_env=CONNECTION_STRING)
     except ValueError:
         raise BadInput(
             f"{CONNECTION_STRING} is not a connection string. It should read "
-            "Endpoint=sb://HOST/;SharedAccessKeyName=NAME;SharedAccessKey=KEY."
+            f"{CONNECTION_STRING_FORM}."
         ) from None
-
-
-def _host_in(secret: str) -> str:
-    found = re.search(r"(?i)(?:^|;)\s*Endpoint\s*=\s*([^;\s]+)", secret)
-    return host_of(found[1] if found else "")
 
 
 def _full_host(text: str, domain: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import ssl
 import tomllib
 import unicodedata
 from collections.abc import Iterator
@@ -81,6 +82,7 @@ def load(path: Path, *, needs_namespaces: bool = True) -> Settings:
         if needs_namespaces and not settings.namespaces:
             raise BadInput("namespaces: there are none. Add a [namespaces.NAME] table with a host")
         _check_references(settings)
+    settings.source = str(path)
     return settings
 
 
@@ -213,3 +215,10 @@ def _check_references(settings: Settings) -> None:
     ):
         if file and not file.is_file():
             raise BadInput(f"{key}: there is no file {file}")
+    if file := settings.network.ca_file:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(file)
+        except ssl.SSLError:
+            raise BadInput(f"network.ca_file: {file} holds no certificate in PEM form") from None
+        except OSError as error:
+            raise BadInput(f"network.ca_file: {file}: {error.strerror}") from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
@@ -16,14 +17,15 @@ from sbconsole.config.groups import Group
 from sbconsole.config.hooks import Hook
 from sbconsole.config.section import Count, Deferred, Duration, Section
 from sbconsole.config.tasks import Task
-from sbconsole.model.errors import BadInput
 
 VERSION = 1
+CONNECTION_STRING_FORM = "Endpoint=sb://HOST/;SharedAccessKeyName=NAME;SharedAccessKey=KEY"
 
 _RESOURCE_ID = re.compile(
     r"/subscriptions/[^/]+/resourceGroups/[^/]+/providers/Microsoft\.ServiceBus/namespaces/[^/]+",
     re.IGNORECASE,
 )
+_WORD_OF_A_NAME = re.compile(r"[A-Z\d]{0,24}|[a-z\d]{0,24}|([A-Z][a-z]{2,})+")
 _HOST = r"([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?"
 _PROXY = re.compile(rf"(https?://)?([^/@\s]+@)?{_HOST}/?", re.IGNORECASE)
 
@@ -83,6 +85,8 @@ class Namespace(Section):
             raise ValueError("give host, connection_string_env or connection_string")
         if self.connection_string and self.connection_string_env:
             raise ValueError("give connection_string_env or connection_string, not both")
+        if self.connection_string:
+            self.secret()
         self.host = self.host and host_of(self.host)
         self.amqp_endpoint = self.amqp_endpoint and _endpoint(self.amqp_endpoint)
         self.admin_endpoint = self.admin_endpoint and _endpoint(self.admin_endpoint)
@@ -98,12 +102,15 @@ class Namespace(Section):
         return (self.environment or "").lower() in ("production", "prod")
 
     def secret(self) -> str | None:
-        """The connection string, if this namespace signs in with one."""
-        if not self.connection_string_env:
-            return self.connection_string
-        if value := os.environ.get(self.connection_string_env, "").strip():
-            return value
-        raise BadInput("The variable that connection_string_env names is not set.")
+        """The connection string, if this namespace signs in with one. Raises `ValueError`."""
+        if not (variable := self.connection_string_env):
+            return self.connection_string and _tidied(self.connection_string, "connection_string")
+        is_name = all(map(_WORD_OF_A_NAME.fullmatch, variable.split("_")))  # or a pasted secret
+        subject = f"the variable {variable if is_name else 'that it names'}"
+        if value := os.environ.get(variable, "").strip():
+            return _tidied(value, f"connection_string_env: {subject}")
+        hint = "" if is_name else ". Give a variable's name there, and the string in the variable"
+        raise ValueError(f"connection_string_env: {subject} is not set{hint}")
 
 
 class Thresholds(Section):
@@ -121,7 +128,7 @@ class Journal(Section):
     keep_bodies: Duration = Duration(7 * 86_400)
 
 
-class Settings(Section):
+class Settings(Section, dict=True):
     version: int = VERSION
     auth: Auth = field(default_factory=Auth)
     cloud: Cloud = field(default_factory=Cloud)
@@ -136,6 +143,11 @@ class Settings(Section):
     hooks: dict[str, Hook] = field(default_factory=dict)
     plugins: dict[str, Deferred] = field(default_factory=dict)
 
+    @cached_property
+    def source(self) -> str:
+        """How an error names the file, which `load` sets."""
+        return "The config"
+
     def name_of(self, resource_id: str) -> str:
         """The config's name for an ARM id or a bare ARM name; else the ARM name."""
         arm_name = resource_id.rpartition("/")[2].lower()
@@ -148,6 +160,24 @@ class Settings(Section):
 def host_of(text: str) -> str:
     """A host name, however it was pasted: `sb://name/` and `https://name:443/` too."""
     return re.sub(r":(443|5671)$", "", _endpoint(text))
+
+
+def host_in(secret: str) -> str:
+    found = re.search(r"(?i)(?:^|[;'\"])\s*Endpoint\s*=\s*([^;\s]+)", secret)
+    return host_of(found[1] if found else "")
+
+
+def _tidied(secret: str, subject: str) -> str:
+    """A connection string, without the quotes, spaces and line breaks that pasting adds."""
+    parts = (part.partition("=") for part in secret.strip("'\"").split(";") if part.strip())
+    values = {key.strip(): value.strip() for key, _, value in parts}
+    key = ["SharedAccessKeyName", "SharedAccessKey"]
+    needed = ["Endpoint", *([] if values.get("SharedAccessSignature") else key)]
+    missing = [name for name in needed if not values.get(name)]
+    if missing or not re.fullmatch(rf"(?i)\w+://{_HOST}(/.*)?", values["Endpoint"]):
+        cause = f"has no {missing[0]}" if missing else "has a malformed Endpoint"
+        raise ValueError(f"{subject} {cause}. It should read {CONNECTION_STRING_FORM}")
+    return ";".join(f"{name}={value}" for name, value in values.items())
 
 
 def _endpoint(text: str) -> str:

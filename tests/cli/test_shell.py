@@ -89,6 +89,7 @@ def test_watch_prints_until_the_pipe_closes(cli, sandbox):
         f'host = "Endpoint=sb://h/;SharedAccessKey={KEY}"',
         f'connection_string = "SharedAccessKey={KEY}"',
         f'connection_string = "{KEY}"',
+        f'connection_string_env = "{KEY}"',
         f'connection_string_env = "Endpoint=sb://h/;SharedAccessKey={KEY}"',
     ],
 )
