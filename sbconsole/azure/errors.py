@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import re
-from collections.abc import AsyncIterator, Mapping
+import socket
+import ssl
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager
 
 from sbconsole.model.errors import (
@@ -46,6 +49,7 @@ _BY_STATUS: dict[int, type[ServiceError]] = {
     409: Conflict,
     410: NotFound,
 }
+_DOCTOR = "To test the path: doctor"
 _THROTTLE_WORDS = re.compile(r"throttl|\b5000[0-9]\b|server ?busy", re.IGNORECASE)
 _NOISE = re.compile(r"\s*(TrackingId|Reference|Error condition|\nCode):.*", re.DOTALL)
 
@@ -87,7 +91,34 @@ def _translated(subject: str, error: Exception) -> ServiceError:
         return Denied(_sentence(subject, f"the sign-in was not accepted ({detail})"))
     if "ResourceNotFoundError" in kinds:
         return NotFound(_sentence(subject, detail))
+    if trouble := next(filter(None, map(_network_trouble, _causes(error))), None):
+        return Unreachable(_sentence(subject, trouble))
     return from_condition(subject, getattr(error, "condition", None), detail)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _network_trouble(error: BaseException) -> str | None:
+    """In place of aiohttp's words, which quote its internals and give no next step."""
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    cause = error.__cause__ if "ClientConnectorError" in kinds else None
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        why = cause.verify_message.rstrip(".")
+        return f"its certificate is not trusted ({why}). For a private CA, set network.ca_file"
+    if isinstance(cause, OSError):
+        host, port = getattr(error, "host", "?"), getattr(error, "port", "?")
+        if isinstance(cause, socket.gaierror):
+            return f"{host} does not resolve. Check the name, and DNS"
+        is_plain = cause.errno and not isinstance(cause, ssl.SSLError)
+        why = os.strerror(cause.errno or 0).lower() if is_plain else "the TLS handshake failed"
+        return f"cannot connect to {host}:{port} ({why}). {_DOCTOR}"
+    if kinds & {"ServerDisconnectedError", "ClientOSError"}:
+        return f"the connection was cut, as in an outage. {_DOCTOR}"
+    return None
 
 
 def _sentence(subject: str, detail: str) -> str:

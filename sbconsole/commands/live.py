@@ -24,7 +24,10 @@ class LiveView:
         report = self.draw(board, **arguments)
         gaps = board.gaps(self.reads & ~self.extras, self.namespaces(board, arguments))
         code = Exit.worst(report.exit, Exit.PARTIAL if gaps else Exit.DONE)
-        return replace(report, notes=[*gaps, *report.notes], exit=code)
+        notes = [*gaps, *report.notes]
+        if failure := board.history_failure:
+            notes.append(f"Readings are not being kept. {failure} Check --state-dir.")
+        return replace(report, notes=notes, exit=code)
 
     def namespaces(self, board: Board, arguments: Mapping[str, Any]) -> list[str]:
         """Those that the view is about: all, unless a `glob` or a group's `name` is given."""

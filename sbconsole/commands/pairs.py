@@ -86,7 +86,7 @@ def _former_primaries(board: Board) -> Table[str]:
     columns: list[Column[str]] = [
         Column("FORMER PRIMARY", str, flexible=True),
         Column("OF", lambda name: board.former_primaries[name].alias),
-        Column("LAST SEEN SO", lambda name: board.former_primaries[name].last_seen),
+        Column("LAST SEEN PRIMARY", lambda name: board.former_primaries[name].last_seen),
         Column("STRANDED", stranded, numeric=True),
         Column("NOTE", lambda name: staleness(board.readings[name])),
     ]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from sbconsole.commands.live import address_test, is_pattern, live, namespaces_matching
+from sbconsole.model.address import Address, nearest_entity
 from sbconsole.model.entities import Entity, Kind
-from sbconsole.model.errors import BadInput, did_you_mean
+from sbconsole.model.errors import BadInput
 from sbconsole.model.readings import Health, Reading
 from sbconsole.model.reports import Cell, Column, Report, Table, Tone, Toned, show_rate, sparkline
 from sbconsole.model.text import command_line
@@ -24,7 +25,8 @@ def status(board: Board, *, glob: str | None) -> Report:
     entities = [e for reading in readings for e in reading.entities.values() if wanted(e.address)]
     all_read = all(reading.contact.ok for reading in readings)
     if glob and "/" in glob.strip("/") and not is_pattern(glob) and not entities and all_read:
-        raise BadInput(f"{glob} does not exist.{did_you_mean(glob, readings[0].entities)}")
+        meant = Address(glob.strip().rstrip("/")).with_namespace(readings[0].name)
+        raise BadInput(f"{glob} does not exist.{nearest_entity(meant, readings[0].entities)}")
     data = {
         "namespaces": map(namespace_record, readings),
         "entities": (entity_record(board, entity) for entity in entities),

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple, Self
 
-from sbconsole.model.errors import BadInput
+from sbconsole.model.errors import BadInput, did_you_mean
 
 _SUBSCRIPTIONS = "/subscriptions/"
 _SEGMENT = re.compile(r"\w[\w.~-]*")
@@ -62,6 +63,14 @@ class Address(str):
 
     def with_path(self, path: str) -> Address:
         return Address(f"{self.namespace}/{path}")
+
+
+def nearest_entity(wrong: Address, known: Iterable[str]) -> str:
+    """A sentence for an error. `/subscriptions/` is often left out, so it counts for nothing."""
+    paths = (Address(address).path for address in known)
+    by_brief = {path.replace(_SUBSCRIPTIONS, "/"): path for path in paths}
+    brief = wrong.path.replace(_SUBSCRIPTIONS, "/")
+    return did_you_mean(brief, by_brief, spelt=lambda name: wrong.with_path(by_brief[name]))
 
 
 class SubQueue(StrEnum):

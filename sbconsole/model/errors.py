@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher, get_close_matches
 from enum import IntEnum
 
@@ -94,10 +94,10 @@ class LockLost(ServiceError):
     pass
 
 
-def did_you_mean(wrong: str, known: Iterable[str], prefix: str = "") -> str:
+def did_you_mean(wrong: str, known: Iterable[str], spelt: Callable[[str], str] = str) -> str:
     """A sentence to append to an error, or nothing if no name is near."""
     by_folded = {name.casefold(): name for name in known}
     nearest = get_close_matches(wrong.casefold(), by_folded, n=3, cutoff=0.5)
     likeness = {name: SequenceMatcher(None, name, wrong.casefold()).ratio() for name in nearest}
     tied = sorted(by_folded[name] for name in nearest if likeness[name] == likeness[nearest[0]])
-    return f" Did you mean {' or '.join(prefix + name for name in tied)}?" if tied else ""
+    return f" Did you mean {' or '.join(map(spelt, tied))}?" if tied else ""

@@ -12,6 +12,7 @@ from sbconsole.amqp.message import Message
 from sbconsole.model.stamps import hops, stamped_lag
 
 _LONGEST_REASON = 120
+_STILL_TELLING = 0.9  # of the depth that was sampled
 
 
 class Head(Struct, frozen=True):
@@ -92,6 +93,10 @@ class Reasons(Struct, frozen=True):
     @property
     def is_sample(self) -> bool:
         return self.seen < self.depth
+
+    def describes(self, depth: int) -> bool:
+        """Not once many have gone: a replay usually takes those of one reason."""
+        return depth >= self.depth * _STILL_TELLING
 
     def __str__(self) -> str:
         share = f'{self.top_count / self.seen:.0%} "{self.top}"'

@@ -19,6 +19,9 @@ class Measure(StrEnum):
     METRICS = "metrics"
 
 
+NO_SECONDARY = "none"
+
+
 class LinkState(StrEnum):
     IDLE = "idle"
     FLOWING = "flowing"
@@ -56,6 +59,8 @@ class Link(Struct, frozen=True):
 
     @property
     def label(self) -> str:
+        if self.state is LinkState.NOT_REPLICATED and self.target == NO_SECONDARY:
+            return f"{self.name} (unpaired)"
         ends = (end.rpartition("@")[2].partition("/")[0] for end in (self.source, self.target))
         return f"{self.name} {'>'.join(ends)}"
 

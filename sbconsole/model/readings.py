@@ -43,6 +43,13 @@ class Contact(Struct, frozen=True):
         return self.health is Health.OK
 
 
+class Outage(Struct, frozen=True):
+    """A run of failed polls, kept so that the next process can date it."""
+
+    since: datetime
+    last_seen: datetime
+
+
 class Reading(Struct, frozen=True, dict=True):
     """The dictionaries are by address, unless they say otherwise."""
 

@@ -13,7 +13,9 @@ from typing import Literal, NamedTuple
 SPAN = 3_600.0
 _RECENT = 120.0  # readings are kept whole for this long, and one a minute after that
 _RATE_OVER = 60.0
+_RATE_OVER_AT_LEAST = 0.5
 _RATE_OVER_AT_MOST = 900.0
+_CLEARED = 25  # dead letters; a smaller fall may be a task's ordinary draining
 
 Measure = Literal["active", "dead"]
 
@@ -50,7 +52,7 @@ class Trend:
     def _baselines(self) -> list[Sample]:
         """Where rates can be measured from, the nearest to a minute before the last first."""
         ages = {self.samples[-1].at - sample.at: sample for sample in self.samples}
-        usable = [age for age in ages if 0.5 <= age <= _RATE_OVER_AT_MOST]
+        usable = [age for age in ages if _RATE_OVER_AT_LEAST <= age <= _RATE_OVER_AT_MOST]
         return [ages[age] for age in sorted(usable, key=lambda age: abs(log(age / _RATE_OVER)))]
 
     def per_minute(self, address: str | None, measure: Measure) -> float | None:
@@ -59,8 +61,17 @@ class Trend:
             last = self.samples[-1]
             before, after = baseline.value(address, measure), last.value(address, measure)
             if before is not None and after is not None:
-                return (after - before) * 60 / (last.at - baseline.at)
+                start = baseline.at
+                if measure == "dead" and before - after >= _CLEARED:
+                    before, start = self._trough(address, baseline.at) or (before, start)
+                return (after - before) * 60 / (last.at - start)
         return None
+
+    def _trough(self, address: str | None, since: float) -> tuple[int, float] | None:
+        """Where a fall in dead letters ended, if it has. A replay that is over is no rate."""
+        values = ((s.value(address, "dead"), s.at) for s in self.samples if s.at >= since)
+        lowest, at = min((value, at) for value, at in values if value is not None)
+        return (lowest, at) if self.samples[-1].at - at >= _RATE_OVER_AT_LEAST else None
 
     def crossed(self, address: str, measure: Measure, level: float) -> datetime | None:
         """When the value last rose to `level`, if that was within the trend."""

@@ -58,6 +58,8 @@ class Board:
     readings: Mapping[str, Reading]
     trends: Mapping[str, Trend] = field(default_factory=dict)
     open_runs: Sequence[Entry] = ()
+    history_failure: str | None = None
+    """Why readings are not being kept."""
 
     def entities(self) -> Iterator[Entity]:
         for reading in self.readings.values():
@@ -163,13 +165,16 @@ class Board:
 
     def gaps(self, reads: Reads, names: Iterable[str] | None = None) -> list[str]:
         """What could not be read, why, and how old the values shown in its place are."""
-        notes = []
+        failures: dict[str, dict[str, datetime | None]] = {}
         for name in self.readings if names is None else names:
-            for contact, read_at in self._attempts(reads, self.readings[name]):
+            reading = self.readings[name]
+            for contact, read_at in self._attempts(reads, reading):
                 if not contact.ok:
-                    stale = f" Values are {show_duration(age(read_at))} old." if read_at else ""
-                    notes.append(f"{contact.cause or f'{name}: no answer yet.'}{stale}")
-        return list(dict.fromkeys(notes))
+                    cause = contact.cause or f"{name}: no answer yet."
+                    # When ARM itself is down, it fails in the same words for every namespace.
+                    words = cause.partition(" in ARM: ")[2] or cause
+                    failures.setdefault(words, {}).setdefault(cause, read_at)
+        return [_gap(words, causes) for words, causes in failures.items()]
 
     def _attempts(
         self, reads: Reads, reading: Reading
@@ -182,3 +187,9 @@ class Board:
         for probe in reads & _ESSENTIAL_PROBES:
             if contact := reading.contacts.get(probe.field):
                 yield contact, None
+
+
+def _gap(words: str, causes: Mapping[str, datetime | None]) -> str:
+    cause = f"ARM, for {len(causes)} namespaces: {words}" if len(causes) > 1 else next(iter(causes))
+    oldest = min(filter(None, causes.values()), default=None)
+    return f"{cause} Values are {show_duration(age(oldest))} old." if oldest else cause

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -11,10 +12,11 @@ from typing import TYPE_CHECKING, Protocol
 
 from sbconsole.azure.clients import Azure
 from sbconsole.config.settings import Settings
-from sbconsole.model.address import Address
+from sbconsole.model.address import Address, nearest_entity
 from sbconsole.model.entities import Entity
 from sbconsole.model.errors import BadInput, Denied, NotFound, ServiceError, did_you_mean
 from sbconsole.model.plans import Plan, Progress
+from sbconsole.model.readings import Health
 from sbconsole.model.reports import Report
 from sbconsole.model.times import now
 from sbconsole.operations.board import Reads
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 _REQUEST_TIMEOUT = 10.0
 _LONGEST_REQUEST = 30.0
 _THROTTLE_PATIENCE = 60.0
+_HINT_PATIENCE = 2.0
 
 
 class Operator(Protocol):
@@ -81,6 +84,10 @@ class Context:
         if name in self.settings.namespaces:
             return address.with_namespace(self.monitor.recall([name]).physical(name))
         board = await self.monitor.read(Reads.RESOURCES)
+        is_alias = any(pair.name == name for pair in board.pairs)
+        if not is_alias and (meant := await self._holding(address)):
+            hint = f"Did you mean {' or '.join(meant[:3])}?"
+            raise BadInput(f"There is no namespace or alias {name}. {hint}")
         primary = board.physical(name)
         witnesses = (r for r in board.readings.values() if r.resource and r.resource.alias(name))
         if not any(reading.resource_contact.ok for reading in witnesses):
@@ -89,6 +96,21 @@ class Context:
                 "name the namespace itself."
             )
         return address.with_namespace(primary)
+
+    async def _holding(self, path: str) -> list[Address]:
+        """The entities that were meant, if an address lacks its namespace."""
+        readings = self.monitor.board.readings.values()
+        unread = [r.name for r in readings if not r.read_at and r.contact.health is Health.WAITING]
+        if not did_you_mean(path.partition("/")[0], self.settings.namespaces):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_HINT_PATIENCE):
+                    await self.monitor.read(Reads.DEPTHS, unread)
+        serving = self.monitor.board.serving
+        return [
+            Address(f"{name}/{path}")
+            for name in serving
+            if f"{name}/{path}" in serving[name].entities
+        ]
 
     async def locate(self, text: str) -> tuple[Address, Entity | None]:
         """An entity's physical address, and the entity unless the operator may not read it."""
@@ -104,8 +126,7 @@ class Context:
             return address, None
         except NotFound:
             board = await self.monitor.read(Reads.DEPTHS, [address.namespace])
-            known = (Address(a).path for a in board.readings[address.namespace].entities)
-            hint = did_you_mean(address.path, known, prefix=f"{address.namespace}/")
+            hint = nearest_entity(address, board.readings[address.namespace].entities)
             raise BadInput(f"{address} does not exist.{hint}") from None
 
     async def budget(self, namespace: str) -> Pace:

@@ -11,7 +11,7 @@ from sbconsole.model.address import Address
 from sbconsole.model.entities import Entity
 from sbconsole.model.findings import Severity
 from sbconsole.model.glimpses import Head
-from sbconsole.model.lag import Link, LinkState, Measure
+from sbconsole.model.lag import NO_SECONDARY, Link, LinkState, Measure
 from sbconsole.model.pairs import GEO_DR, GEO_REPLICATION, Pair
 from sbconsole.model.readings import Health
 from sbconsole.model.times import age, show_duration, show_moment
@@ -145,7 +145,7 @@ def _obstacle(board: Board, target: Address) -> str:
 
 def pair_link(board: Board, pair: Pair) -> Link:
     if pair.scheme == GEO_DR:
-        ends = (pair.primary or "?", pair.secondary or "none")
+        ends = (pair.primary or "?", pair.secondary or NO_SECONDARY)
         state = LinkState.NOT_REPLICATED
         return Link(pair.name, GEO_DR, *ends, state, detail=NOT_REPLICATED, read_at=pair.read_at)
     reading = board.readings[pair.name]

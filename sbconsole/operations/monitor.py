@@ -5,21 +5,24 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import msgspec
 
 from sbconsole.azure.clients import Azure
-from sbconsole.config.settings import Settings
+from sbconsole.config.settings import Settings, host_in
 from sbconsole.model.address import Address
+from sbconsole.model.entities import Entity
 from sbconsole.model.errors import ConsoleError, Denied, ServiceError, StoreUnusable, Throttled
+from sbconsole.model.glimpses import Reasons
 from sbconsole.model.pairs import Reign, with_sighting
-from sbconsole.model.readings import Contact, Health, Reading
+from sbconsole.model.readings import Contact, Health, Outage, Reading
 from sbconsole.model.resources import Resource
-from sbconsole.model.times import now
+from sbconsole.model.times import age, now
 from sbconsole.operations import cadence
 from sbconsole.operations.backfill import needs_backfill, read_past
 from sbconsole.operations.board import EVERYTHING, NOTHING, Board, Reads
@@ -29,6 +32,7 @@ from sbconsole.store.history import History
 from sbconsole.store.journal import Journal
 
 _SAVE_EVERY = 20.0
+_OUTAGE_KEEPS = 900.0  # seconds unwatched, after which a failure is taken for a new outage
 
 # Each stage learns from those before it what there is to read.
 _STAGES = (
@@ -54,6 +58,7 @@ class Monitor:
         self._journal = journal
         self._recalled: set[str] = set()
         self._backfilled: set[str] = set()
+        self._down_since: dict[str, datetime] = {}  # as an earlier process saw it
         self._saved_at: dict[str, float] = {}
         self._requests_paid: dict[str, int] = {}
         self._allowances: defaultdict[str, cadence.Allowance] = defaultdict(cadence.Allowance)
@@ -74,6 +79,7 @@ class Monitor:
                 parts = {f: self._history.recall(source, f, kind) for f, kind in _STORED.items()}
                 trends = {**self.board.trends, name: self._history.trend(source)}
                 self.board = replace(self.board, trends=trends)
+                self._recall_outage(name, stored.read_at)
                 self._update(
                     name,
                     entities=stored.entities,
@@ -82,6 +88,12 @@ class Monitor:
                     **{field: value for field, value in parts.items() if value},
                 )
         return self.board
+
+    def _recall_outage(self, name: str, read_at: datetime | None) -> None:
+        outage = self._history.recall(self._source(name), "outage", Outage)
+        has_ended = outage and read_at and read_at > outage.since
+        if outage and not has_ended and age(outage.last_seen) < _OUTAGE_KEEPS:
+            self._down_since[name] = outage.since
 
     async def read(self, reads: Reads = EVERYTHING, names: Iterable[str] | None = None) -> Board:
         """Polls once. What cannot be read keeps its stored values."""
@@ -181,7 +193,11 @@ class Monitor:
         elif part is Reads.RESOURCES:
             self._update(name, resource_contact=_after_failure(before.resource_contact, error))
         elif part is not Reads.BACKFILL:
-            self._update(name, contact=_after_failure(before.contact, error))
+            since = before.contact.failing_since or self._down_since.get(name) or now()
+            self._update(name, contact=_after_failure(Contact(failing_since=since), error))
+            self._saved_at.pop(name, None)  # the next reading is kept at once, to end the outage
+            with self._keeping():
+                self._history.keep(self._source(name), "outage", Outage(since, now()))
         if isinstance(error, Throttled) and part not in _OFF_NAMESPACE:
             self._allowances[name].hold(error.retry_after)
 
@@ -193,12 +209,23 @@ class Monitor:
         trend = self.board.trend(name).with_sample(at.timestamp(), depths)
         self.board = replace(self.board, trends={**self.board.trends, name: trend})
         values: dict[str, Any] = {"entities": entities, "read_at": at, "tier": tier}
-        self._update(name, contact=Contact(Health.OK), clock_offset=offset, **values)
+        reasons = self._reasons_that_hold(name, entities)
+        self._down_since.pop(name, None)
+        self._update(
+            name, contact=Contact(Health.OK), clock_offset=offset, reasons=reasons, **values
+        )
         if time.monotonic() - self._saved_at.get(name, -_SAVE_EVERY) >= _SAVE_EVERY:
             self._saved_at[name] = time.monotonic()
-            with suppress(StoreUnusable):
+            with self._keeping():
                 self._history.keep(self._source(name), "depths", Reading(name, **values))
                 self._history.add_sample(self._source(name), at.timestamp(), depths)
+
+    def _reasons_that_hold(self, name: str, entities: Mapping[str, Entity]) -> dict[str, Reasons]:
+        """The others become new targets, which are sampled at once."""
+        known = self.board.readings[name].reasons
+        held = {a: r for a, r in known.items() if a in entities and r.describes(entities[a].dead)}
+        self._probed.get((name, Reads.REASONS), set()).difference_update(known.keys() - held.keys())
+        return held
 
     async def _poll_resource(self, name: str) -> None:
         if resource_id := self._settings.namespaces[name].resource_id:
@@ -239,7 +266,7 @@ class Monitor:
         trend = self.board.trend(name)
         for at, depths in past.items():
             trend = trend.with_sample(at, depths)
-            with suppress(StoreUnusable):
+            with self._keeping():
                 self._history.add_sample(self._source(name), at, depths)
         self._publish(trends={**self.board.trends, name: trend})
 
@@ -264,8 +291,19 @@ class Monitor:
                 spent = requests * cadence.CREDITS_PER_REQUEST + visit.peeked
                 self._allowances[name].spend(spent)
 
+    @contextmanager
+    def _keeping(self) -> Iterator[None]:
+        """A history that cannot be written stops no poll, but the board says so."""
+        try:
+            yield
+        except StoreUnusable as error:
+            self.board = replace(self.board, history_failure=str(error))
+        else:
+            if self.board.history_failure:
+                self.board = replace(self.board, history_failure=None)
+
     def _keep(self, name: str, *fields: str) -> None:
-        with suppress(StoreUnusable):
+        with self._keeping():
             for field in fields:
                 value = getattr(self.board.readings[name], field)
                 self._history.keep(self._source(name), field, value)
@@ -283,7 +321,8 @@ class Monitor:
 
     def _source(self, name: str) -> str:
         config = self._settings.namespaces[name]
-        return f"{name}@{config.host or config.connection_string_env or ''}"
+        host = config.host or config.connection_string_env or host_in(config.secret() or "")
+        return f"{name}@{host}"
 
 
 def _polled(reads: Reads) -> Reads:

@@ -8,6 +8,8 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from statistics import median_low
 from typing import Any, NamedTuple, TypeVar
 
 from sbconsole.amqp.message import Message
@@ -28,6 +30,7 @@ from sbconsole.operations.cadence import Intervals, is_metered
 T = TypeVar("T")
 
 _SAMPLE = 25  # messages from each end
+_SPREAD_HEAD, _SPREAD_PAGES, _SPREAD_PAGE = 2, 4, 12  # as many messages as both ends
 _SAMPLED_DEAD_LETTER_QUEUES = 10  # in the whole fleet
 _REASONS_KEEP = _SIGHTING_KEEPS = timedelta(seconds=60)
 _RULE_GUESSES, _RULE_GUESSES_METERED = 100, 20
@@ -61,6 +64,27 @@ class Visit:
             return oldest, []
         start = max(oldest[-1].sequence_number + 1, oldest[0].sequence_number + depth - _SAMPLE)
         return oldest, await self.peek(place, start, _SAMPLE)
+
+    async def spread(self, place: Place, depth: int) -> list[Message]:
+        """The oldest messages, then a page from the middle of each part of the queue."""
+        skip = (depth - 2 * _SAMPLE) // _SPREAD_PAGES
+        if skip <= 0:
+            oldest, later = await self.both_ends(place, depth)
+            return oldest + later
+        sample = page = await self.peek(place, 1, _SPREAD_HEAD)
+        gap = 1  # dead letters keep their sequence numbers, so these may be far apart
+        for jump in (skip // 2, *[skip] * (_SPREAD_PAGES - 1)):
+            if not page:
+                break
+            after = sample[-1].sequence_number + 1
+            page = await self.peek(place, after + jump * gap, _SPREAD_PAGE)
+            if not page and gap > 1:
+                page = await self.peek(place, after + jump, _SPREAD_PAGE)
+            sample = sample + page
+            gap = median_low(
+                [b.sequence_number - a.sequence_number for a, b in pairwise(page)] or [1]
+            )
+        return sample
 
 
 class Probe(NamedTuple):
@@ -204,11 +228,9 @@ async def _read_reasons(visit: Visit, targets: Sequence[Address]) -> dict[str, R
         if before and is_recent and before.depth <= entity.dead < before.depth * 2:
             return before
         sub_queue = SubQueue.DEAD_LETTER if entity.dead_letter else SubQueue.TRANSFER_DEAD_LETTER
-        oldest, later = await visit.both_ends(
-            Place(address, sub_queue), entity.depth(sub_queue) or 0
-        )
+        sample = await visit.spread(Place(address, sub_queue), entity.depth(sub_queue) or 0)
         marker = _marker(visit.board, address)
-        return Reasons.of(oldest + later, now(), entity.dead, marker) if oldest else None
+        return Reasons.of(sample, now(), entity.dead, marker) if sample else None
 
     return await _each(targets, reasons)
 

@@ -113,6 +113,31 @@ def test_a_connection_string_needs_no_config(bare, sandbox, orders, monkeypatch,
     assert bare("peek local/orders -o jsonl", 0).lines[0]["message_id"] == "first"
 
 
+def test_a_config_needs_no_host_beside_a_connection_string(sandbox, cli, orders):
+    cli.configure(f'[namespaces.keyed]\nconnection_string = "{sandbox.connection_string("east")}"')
+    assert cli("peek keyed/orders -o jsonl", 0).lines[0]["message_id"] == "first"
+    assert "set admin_endpoint" in cli("status keyed", 4).err
+
+
+def test_an_unset_variable_is_named_and_stops_no_other_namespace(cli, orders):
+    cli.configure('[namespaces.keyed]\nconnection_string_env = "NOT_SET"')
+    ran = cli("status", 4)
+    assert "east/orders" in ran.out
+    assert f"{cli.config}: namespaces.keyed: connection_string_env: the variable NOT_SET" in ran.err
+
+
+def test_an_untrusted_certificate_names_the_setting(cli):
+    rewrite(cli, "ca_file = .*", "")
+    assert "set network.ca_file" in cli("status east", 4).err
+
+
+def test_arm_being_down_is_said_once(cli):
+    rewrite(cli, "arm_endpoint = .*", f'arm_endpoint = "127.0.0.1:{closed_port()}"')
+    said = cli("failover dr --dry-run", 1).err
+    assert said.count("cannot connect to 127.0.0.1") == 1
+    assert "ARM, for 7 namespaces" in said
+
+
 def block_amqp(cli):
     rewrite(cli, "amqp_endpoint = .*", f'amqp_endpoint = "127.0.0.1:{(port := closed_port())}"')
     return port

@@ -144,3 +144,34 @@ def test_the_incident_opens_with_its_hour_of_history(start_sandbox, cli_for):
     assert "card gateway timeout" in first["message"]
     assert 50 < payments["dead_letter_per_minute"] < 100
     assert payments["full_in_seconds"] > 86_400
+
+
+def test_the_top_reason_is_sampled_across_the_queue(sandbox, cli):
+    sandbox.queue("east/orders")
+    for count, reason in ((30, "old"), (940, "usual"), (30, "new")):
+        sandbox.seed_dead("east/orders", count, reason=reason)
+    assert '~96% "usual" (sample of 50)' in findings(cli)["dead-letters", "east/orders"]["message"]
+
+
+def test_an_outage_is_dated_from_the_run_that_first_saw_it(sandbox, cli):
+    def since():
+        return findings(cli, 4)["namespace-unreachable", "north"]["since"]
+
+    sandbox.fault("north", "outage")
+    assert (first := since()) == since()
+    sandbox.fault("north", "heal")
+    cli("status north", 0)
+    sandbox.fault("north", "outage")
+    assert "To test the path: doctor" in cli("status north", 4).err
+    assert since() > first
+
+
+def test_readings_that_cannot_be_kept_are_warned_of(cli):
+    cli.state_dir.touch()
+    assert "Readings are not being kept" in cli("status east", 0).err
+
+
+@pytest.mark.parametrize("wrong", ["east/tp/sql", "tp/subscriptions/sql"])
+def test_an_address_with_a_part_left_out_is_completed(sandbox, cli, wrong):
+    sandbox.topic("east/tp", "sql")
+    assert "Did you mean east/tp/subscriptions/sql?" in cli(f"peek {wrong}", 2).err

@@ -81,3 +81,10 @@ def test_a_trend_stays_bounded_and_dates_a_rise():
     assert len(trend.samples) <= 101
     assert trend.per_minute("q", "dead") == 60
     assert trend.crossed("q", "dead", 1).timestamp() == pytest.approx(6_000, abs=60)
+
+
+def test_dead_letters_grow_again_as_soon_as_a_replay_is_over():
+    trend = Trend()
+    for at in range(0, 66, 3):
+        trend = trend.with_sample(at, {"q": (0, at + 2_000 * (at < 60))})
+    assert trend.per_minute("q", "dead") == 60

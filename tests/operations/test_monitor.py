@@ -133,3 +133,20 @@ def test_namespaces_of_one_subscription_share_arms_limit(cli):
     settings = load(cli.config)
     reads_an_hour = sum(2 * 3600 / cadence.arm_spacing(settings, n) for n in settings.namespaces)
     assert reads_an_hour < 12_000
+
+
+@pytest.mark.usefixtures("_eager")
+def test_a_sample_of_reasons_is_taken_again_when_its_dead_letters_have_gone(sandbox, cli):
+    def refill(count, reason):
+        sandbox.queue("east/orders")
+        sandbox.seed_dead("east/orders", count, reason=reason)
+
+    async def watch():
+        async with watching(cli, Reads.DEPTHS | Reads.REASONS, ["east"]) as monitor:
+            await until(monitor, lambda readings: readings["east"].reasons)
+            sandbox.run(lambda: (sandbox.delete("east/orders"), refill(2, "rare")))
+            readings = await until(monitor, lambda r: r["east"].dead == 2 and r["east"].reasons)
+            return readings["east"].reasons["east/orders"].top
+
+    refill(40, "common")
+    assert asyncio.run(watch()) == "rare"
