@@ -13,7 +13,7 @@ import humanize
 from sbconsole.commands.peek import selection_from
 from sbconsole.model.address import SubQueue
 from sbconsole.model.encoding import from_json
-from sbconsole.model.errors import ConsoleError, Exit, ServiceError
+from sbconsole.model.errors import ConsoleError, Exit, ServiceError, StoreUnusable
 from sbconsole.model.plans import Plan, Progress
 from sbconsole.model.reports import Lines, Report
 from sbconsole.model.text import count_of
@@ -42,7 +42,7 @@ async def export_messages(
                     context.operator.progress(Progress("", f"Exported {count:,}", count))
             if selection.is_everything:
                 missing = await shortfall(context, place, entity, count)
-        except ServiceError as error:
+        except (ServiceError, StoreUnusable) as error:
             if not count:
                 file.unlink()
                 raise

@@ -19,6 +19,7 @@ from sbconsole.operations.changes import Change
 from sbconsole.operations.context import Context
 from sbconsole.operations.runs import Run
 from sbconsole.store.journal import Entry, Event
+from sbconsole.store.ledger import Ledger
 
 _TONES = {"done": Tone.GOOD, "running": Tone.HEADING, "abandoned": Tone.MUTED}
 
@@ -103,20 +104,23 @@ async def abandon(context: Context, *, run: str | None, last: bool) -> Change:
     if entry.status == "running":
         raise Refused(f"Run {entry.run} is running. First: journal stop {entry.run}")
 
+    loose_ends = [
+        f"These of {source} may have been sent already, and a new run would repeat them: {numbers}"
+        for source, ledger in Ledger.all_of(context.journal, entry.run).items()
+        if (numbers := ledger.in_both_places())
+    ]
+
     async def execute(own: Run) -> Report:
         context.journal.reopen(entry.run)
         context.journal.note(entry.run, f"Abandoned by run {own.id}")
         context.journal.end(entry.run, "abandoned", None, closed=True)
-        return Report(blocks=[Lines([f"Run {entry.run} is abandoned."])])
+        return Report(blocks=[Lines([f"Run {entry.run} is abandoned."])], notes=loose_ends)
 
     plan = Plan(
         f"Abandon run {entry.run}",
         namespaces=[],
         blocks=[Facts([("Command", entry.line), ("Progress", entry.progress)])],
-        warnings=[
-            "Nothing that it did is undone. A message that it sent but had not yet removed "
-            "stays in both places, and a new run would send it again."
-        ],
+        warnings=["Nothing that it did is undone.", *loose_ends],
         data={"abandoned": entry.run},
     )
     return Change(plan, execute)

@@ -37,10 +37,14 @@ class Batch:
     """How the title names a batch that is not a single order."""
     stays: Sequence[str] = ()
     """What the command was asked to move, and has no faithful way to."""
+    misses: Sequence[str] = ()
+    """What it was asked to move, and did not find."""
 
 
 async def new_transfer(context: Context, batch: Batch) -> Change:
     surveys = [await survey(context, with_privacy(context, order)) for order in batch.orders]
+    if not batch.scope:
+        batch = replace(batch, misses=list(guards.misses(surveys[0])))
     plan = replace(
         transfer_reports.plan_of(batch, surveys),
         refusals=list(
@@ -100,7 +104,7 @@ async def _recheck(context: Context, terms: Terms) -> None:
     _check_same_places(context, terms)
     if terms.route:
         try:
-            await RouteWatch(context, terms.route, ()).confirm_all(now=True)
+            await RouteWatch(context, terms.route).confirm_all(now=True)
         except RouteChanged as change:
             raise Refused(f"The plan no longer holds: {change}.") from None
 

@@ -44,7 +44,9 @@ def plan_of(batch: Batch, surveys: Sequence[Survey]) -> Plan:
         "archive": batch.orders[0].archive if batch.orders else None,
     }
     title = f"{batch.verb} {_what(batch, selected)}"
-    return Plan(title, _namespaces(batch), blocks, [*warnings, *batch.stays], data=data)
+    return Plan(
+        title, _namespaces(batch), blocks, [*warnings, *batch.stays, *batch.misses], data=data
+    )
 
 
 def plan_to_resume(
@@ -70,7 +72,7 @@ def result_of(batch: Batch, tallies: Sequence[Tally]) -> Report:
     left = [(o, item) for o, t in zip(batch.orders, tallies, strict=True) for item in t.left]
     doubtful = [number for tally in tallies for number in tally.possible_duplicates]
     troubles = list(dict.fromkeys(tally.trouble for tally in tallies if tally.trouble))
-    code = Exit.PARTIAL if left or batch.stays or any(t.unseen for t in tallies) else Exit.DONE
+    code = Exit.PARTIAL if left or batch.stays or any(t.misgiving for t in tallies) else Exit.DONE
     if any(tally.unacknowledged for tally in tallies):
         code = Exit.UNKNOWN
     elif any(tally.has_failed for tally in tallies) and not moved:
@@ -95,7 +97,7 @@ def result_of(batch: Batch, tallies: Sequence[Tally]) -> Report:
         "archive": order and order.archive,
     }
     notes = [f"Stopped: {trouble}" for trouble in troubles]
-    notes += [*batch.stays, *(tally.unseen for tally in tallies if tally.unseen)]
+    notes += [*batch.stays, *batch.misses, *filter(None, (t.misgiving for t in tallies))]
     return Report(data, [Lines(lines), *left_blocks(left, "LEFT")], notes=notes, exit=code)
 
 

@@ -12,7 +12,7 @@ from sbconsole.amqp.message import Message
 from sbconsole.model.address import Address
 from sbconsole.model.copies import TARGET
 from sbconsole.model.entities import Definition, Kind
-from sbconsole.model.sql import EvaluationError, Rule, SqlFilter, deliveries
+from sbconsole.model.sql import RULE_NAME, EvaluationError, Rule, SqlFilter, deliveries
 
 MAX_HOPS = 4
 
@@ -28,10 +28,19 @@ class Stop(Struct, frozen=True):
 
 class Landing(NamedTuple):
     path: tuple[Address, ...]  # from the target to the entity that stores the copy
+    message: Message  # as rule actions have left it
+    may_be_dropped: bool  # an action set its id, and then it met duplicate detection
 
     @property
     def store(self) -> Address:
         return self.path[-1]
+
+    def rewritten(self, sent: Message) -> list[str]:
+        """The properties that `sent` has, to which an action gave another value."""
+        if self.message is sent:
+            return []
+        stored, own = self.message.properties, sent.properties.items()
+        return [str(name) for name, value in own if name != RULE_NAME and stored.get(name) != value]
 
 
 class Route(Struct, frozen=True):
@@ -90,13 +99,16 @@ class Route(Struct, frozen=True):
         return Route(self.target, stops)
 
     def landings(self, message: Message) -> list[Landing]:
-        return list(self._arrive((self.target,), message, 0))
+        return list(self._arrive(Landing((self.target,), message, False), message, 0))
 
-    def _arrive(self, path: tuple[Address, ...], message: Message, hops: int) -> Iterator[Landing]:
+    def _arrive(self, so_far: Landing, sent: Message, hops: int) -> Iterator[Landing]:
+        path, message, at_risk = so_far
         address = path[-1]
         stop = self.stops.get(address)
         if stop is None or hops > MAX_HOPS or not stop.definition.accepts_sends:
             return
+        if stop.definition.duplicate_window and message is not sent:
+            at_risk |= message.message_id != sent.message_id
         if stop.kind is Kind.TOPIC:
             for subscription in stop.subscriptions:
                 try:
@@ -104,11 +116,14 @@ class Route(Struct, frozen=True):
                 except EvaluationError:
                     continue
                 for copy in copies:
-                    yield from self._arrive((*path, subscription), copy, hops)
+                    yield from self._arrive(
+                        Landing((*path, subscription), copy, at_risk), sent, hops
+                    )
         elif forward := stop.definition.forward_to:
-            yield from self._arrive((*path, address.with_path(forward)), message, hops + 1)
+            onward = Landing((*path, address.with_path(forward)), message, at_risk)
+            yield from self._arrive(onward, sent, hops + 1)
         elif message.session_id is not None or not stop.definition.requires_session:
-            yield Landing(path)
+            yield Landing(path, message, at_risk)
 
     def why_not_stored(self, message: Message, own: Address | None) -> str:
         """For a message with no landing, or none through its own subscription."""

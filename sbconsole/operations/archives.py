@@ -46,12 +46,13 @@ class ArchiveWriter:
     def write(self, source: Place | str, messages: Iterable[Message]) -> None:
         pending = memoryview(b"".join(to_line(message, str(source)) for message in messages))
         with self._explained():
+            size = os.fstat(self._file).st_size
             try:
                 while pending:
                     pending = pending[os.write(self._file, pending) :]
                 os.fsync(self._file)
             except OSError:
-                self._drop_torn_line()
+                os.ftruncate(self._file, size)
                 raise
 
     def _drop_torn_line(self) -> None:

@@ -178,6 +178,11 @@ class Ledger:
         rows = self._select("number, stage, reason", f"stage < {Stage.REMOVED:d} ORDER BY number")
         return [Left(number, reason or why_unfinished[stage]) for number, stage, reason in rows]
 
+    def in_both_places(self) -> Numbers:
+        """Those whose copy is or may be stored, and whose original was not removed."""
+        condition = f"stage IN ({Stage.JOURNALLED:d}, {Stage.SENT:d})"
+        return Numbers.of(number for (number,) in self._select("number", condition))
+
     def doubtful(self) -> list[int]:
         return [number for (number,) in self._select("number", "doubtful ORDER BY number")]
 

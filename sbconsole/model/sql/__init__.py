@@ -5,6 +5,7 @@ from sbconsole.model.sql.analysis import can_match, referenced_properties
 from sbconsole.model.sql.errors import EvaluationError, FilterError
 from sbconsole.model.sql.quoting import as_sql, as_sql_filter, identifier, like_literal, literal
 from sbconsole.model.sql.rules import (
+    RULE_NAME,
     CorrelationFilter,
     Duration,
     Filter,
@@ -19,6 +20,7 @@ from sbconsole.model.sql.rules import (
 from sbconsole.model.sql.where import parse_field, parse_where
 
 __all__ = [
+    "RULE_NAME",
     "CorrelationFilter",
     "Duration",
     "EvaluationError",

@@ -155,7 +155,7 @@ class _Parser:
 
     def _test(self, left: syntax.Value) -> syntax.Condition:
         if operator := self.accept(*_COMPARISONS):
-            return syntax.Comparison(left, operator.kind.replace("!=", "<>"), self._value())
+            return syntax.Comparison(left, operator.kind.replace("!=", "<>"), self._operand())
         null_test, negated = self.accept("IS"), self.accept("NOT")
         test: syntax.Condition
         if null_test:
@@ -165,16 +165,22 @@ class _Parser:
             test = syntax.In(left, self._choices())
         else:
             self.expect("LIKE", "IN or LIKE")
-            position, pattern = self._next.start, self._value()
+            position, pattern = self._next.start, self._operand()
             escape = self._value() if self.accept("ESCAPE") else None
             test = syntax.Like(left, pattern, escape, position)
         return syntax.Not(test) if negated else test
 
+    def _operand(self) -> syntax.Value:
+        """Double quotes make a name. An operator who meant text would silently match nothing."""
+        if self._dialect.extended and self._next.text.startswith('"'):
+            raise self._error(self._next, "text takes 'single quotes', and a name [brackets]")
+        return self._value()
+
     def _choices(self) -> tuple[syntax.Value, ...]:
         self.expect("(")
-        choices = [self._value()]
+        choices = [self._operand()]
         while self.accept(","):
-            choices.append(self._value())
+            choices.append(self._operand())
         self.expect(")", "a comma or )")
         return tuple(choices)
 

@@ -59,15 +59,18 @@ class CanaryWatch:
 
     async def keep_watching(self, sent: Callable[[], int]) -> None:
         while not self.verdict:
-            earlier = sent()  # those sent since have had no time to die
-            await self._run.sleep(_LOOK_EVERY)
-            with suppress(ServiceError):
-                await self._judge(earlier, at_most=sent())
+            await self.look_again(sent)
 
-    async def _judge(self, sent: int, at_most: int = 0) -> int:
+    async def look_again(self, sent: Callable[[], int]) -> None:
+        earlier = sent()  # those sent since have had no time to die
+        await self._run.sleep(_LOOK_EVERY)
+        with suppress(ServiceError):
+            await self._judge(earlier)
+
+    async def _judge(self, sent: int) -> int:
         dead = sum([await self._ours(grave, start) for grave, start in self._graves.items()])
         if dead * 100 > self._canary.limit_percent * max(sent, 1):
-            self.verdict = f"{dead:,} of {max(sent, at_most, dead):,} copies came back dead"
+            self.verdict = f"{dead:,} of the first {max(sent, dead):,} copies came back dead"
             self._run.stop(self.verdict)
         return dead
 

@@ -37,7 +37,8 @@ class Courier:
     ) -> None:
         self._context, self._run, self._ledger, self._terms = context, run, ledger, terms
         self.outlet, self._archive, self._archived = outlet, archive, archived
-        self.watch = terms.route and RouteWatch(context, terms.route, terms.subscriptions)
+        receivers = {*terms.subscriptions, *terms.stores}
+        self.watch = RouteWatch(context, terms.route, receivers) if terms.route else None
         self.sent = 0
 
     async def forward(self, parcels: list[Parcel]) -> None:

@@ -12,6 +12,7 @@ from sbconsole.amqp.message import State
 from sbconsole.model import copies
 from sbconsole.model.plans import Refusal
 from sbconsole.model.routing import Route
+from sbconsole.model.selection import Selection
 from sbconsole.model.text import command_line, count_of
 from sbconsole.model.times import show_duration
 from sbconsole.operations.context import Context
@@ -79,6 +80,13 @@ def _about_ids(context: Context, survey: Survey, route: Route) -> Iterator[Refus
             f"are kept. Give --message-id auto, or {_LOSS}.",
             _LOSS,
         )
+    if survey.given_an_id and not order.accept_data_loss:
+        yield Refusal(
+            f"A rule's action sets the id of {count_of(survey.given_an_id, 'copy', 'copies')}, so "
+            "duplicate detection further on could silently drop them. Send them straight to the "
+            f"entity that is to store them, or give {_LOSS}.",
+            _LOSS,
+        )
 
 
 def _about_route(survey: Survey, route: Route) -> Iterator[Refusal]:
@@ -136,6 +144,12 @@ def warnings(survey: Survey) -> list[str]:
     if survey.droppable and (terms.order.accept_data_loss or terms.order.is_rescue):
         kept = " The archive has them all." if terms.order.archive else ""
         found.append(f"Duplicate detection may drop {survey.droppable:,} of the copies.{kept}")
+    if survey.rewritten and terms.order.place:
+        found.append(
+            f"A rule's action will change {_some(sorted(survey.rewritten))} in up to "
+            f"{count_of(max(survey.rewritten.values()), 'copy', 'copies')}. It runs on every send, "
+            "even on a message that it has changed before."
+        )
     if survey.fanning_out and terms.order.allow_fan_out:
         found.append(f"{count_of(survey.fanning_out, 'message')} will arrive more than once.")
     if terms.route:
@@ -149,10 +163,21 @@ def _about_expiry(survey: Survey, route: Route) -> Iterator[str]:
     topic_limit = route.definition.time_to_live if route.definition else None
     for store in survey.terms.stores:
         definition = route.stops[store].definition
-        limit = min(filter(None, (definition.time_to_live, topic_limit)), default=None)
-        if (limit or survey.with_ttl) and not definition.dead_letter_on_expiry:
-            when = f"after {show_duration(limit)}" if limit else "when their time to live ends"
+        limits = definition.time_to_live, topic_limit, survey.shortest_ttl
+        limit = min(filter(None, limits), default=None)
+        if limit and not definition.dead_letter_on_expiry:
+            when = f"after {show_duration(limit)}"
             yield f"{store} will expire unread copies {when}, without dead-lettering them."
+
+
+def misses(survey: Survey) -> Iterator[str]:
+    """What the operator asked for and will not get, which a slip of the hand may explain."""
+    order = survey.terms.order
+    asked = order.selection.numbers
+    if survey.seen and not survey.selected:
+        yield f"Nothing matches the selection, of {count_of(survey.seen, 'message')} read."
+    elif asked and order.selection == Selection(numbers=asked) and len(asked) > survey.selected:
+        yield f"--seq names {len(asked) - survey.selected:,} more, which are not there."
 
 
 def _some(names: Sequence[str]) -> str:

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
+from sbconsole.model.address import Place, SubQueue
 from sbconsole.model.encoding import from_json, to_json
 from sbconsole.model.errors import (
     ConsoleError,
@@ -50,7 +51,8 @@ class Tally:
     """Why it stopped early."""
     has_failed: bool = False
     """Whether that was an error, and not somebody's wish."""
-    unseen: str | None = None
+    misgiving: str | None = None
+    """Why it may not have done its job, although nothing was left."""
     unfinished: int = 0
     """Messages that running it again would take up."""
     unacknowledged: int = 0
@@ -171,6 +173,8 @@ class Job:
             watching = asyncio.create_task(canary.keep_watching(lambda: courier.sent))
         try:
             await pump(source, courier.forward, self._allowance(source, sys.maxsize))
+            if canary and courier.sent > canary.size:
+                await canary.look_again(lambda: courier.sent)
         finally:
             if watching:
                 watching.cancel()
@@ -208,7 +212,7 @@ class Job:
     async def _account_for_the_missing(self, *, leaves_the_rest: bool = False) -> None:
         place, unfinished = self._terms.order.place, self._ledger.unfinished()
         # A file is always there, and has no original to remove once its line is sent.
-        present = await still_there(self._context, place, unfinished) if place else unfinished
+        present = await self._still_in(place, unfinished) if place else unfinished
         for lines in self._ledger.in_chunks(unfinished):
             removed, left = [], {}
             for number, line in lines.items():
@@ -219,9 +223,22 @@ class Job:
                     left[number] = _GONE[line.stage == Stage.JOURNALLED]
                 elif leaves_the_rest and line.stage == Stage.WAITING:
                     left[number] = "it was not delivered: another receiver holds it, or it expired"
+            dead = await self._dead_lettered(removed)
+            removed = [number for number in removed if number not in dead]
             self._ledger.mark(removed, Stage.REMOVED)
-            self._ledger.leave(left)
+            self._ledger.leave(left | dict.fromkeys(dead, _DEAD_LETTERED))
             self._moved += len(removed)
+
+    async def _still_in(self, place: Place, numbers: Numbers) -> Numbers:
+        return await still_there(self._context, place, numbers, self._terms)
+
+    async def _dead_lettered(self, numbers: list[int]) -> Numbers:
+        """An original whose lock expires may have had its last delivery."""
+        place, definition = self._terms.order.place, self._terms.source_definition
+        is_forwarded = definition and definition.forward_dead_letters_to
+        if not place or place.is_dead_letters or is_forwarded:
+            return Numbers()
+        return await self._still_in(Place(place.address, SubQueue.DEAD_LETTER), Numbers.of(numbers))
 
     def _give_up(self, reason: str) -> None:
         """The plan no longer holds, so what has not been started is left for a new one."""
@@ -232,6 +249,8 @@ class Job:
     def _tally(self, failure: str | None) -> Tally:
         counts, trouble = self._ledger.counts(), failure or self._run.stop_reason
         unfinished = counts[Stage.WAITING] + counts[Stage.JOURNALLED] + counts[Stage.SENT]
+        is_short = counts[Stage.REMOVED] < sum(counts.values())
+        verdict = self._canary.verdict if self._canary else None
         why = {
             Stage.WAITING: "the run stopped before it",
             Stage.JOURNALLED: "its copy was not acknowledged, and may or may not be stored",
@@ -242,14 +261,15 @@ class Job:
             moved=counts[Stage.REMOVED],
             left=self._ledger.not_moved(why),
             possible_duplicates=self._ledger.doubtful(),
-            trouble=trouble if counts[Stage.REMOVED] < sum(counts.values()) else None,
+            trouble=trouble if is_short else None,
             has_failed=bool(failure and unfinished),
-            unseen=self._terms.unseen,
+            misgiving=self._terms.unseen or (None if is_short else verdict),
             unfinished=unfinished,
             unacknowledged=counts[Stage.JOURNALLED] if self._terms.route else 0,
         )
 
 
+_DEAD_LETTERED = "it was copied, but then the original was dead-lettered: purge that, do not replay"
 _GONE = {
     False: "it is no longer there: consumed, expired, or moved by someone else",
     True: "it is no longer there, and its copy may have been stored; the journal has its bytes",

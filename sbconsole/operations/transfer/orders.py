@@ -93,6 +93,14 @@ class Terms:
     """Where the plan saw copies landing."""
     subscriptions: tuple[Address, ...] = ()
     """Those whose rules the copies depend on."""
+    newest: datetime | None = None
+    """An entity that is made anew uses the same numbers again, but for later messages."""
+    id_seed: str = ""
+    """A file can be sent twice, and the second copies must not pass for repeats."""
+
+    def could_cover(self, message: Message) -> bool:
+        at = message.enqueued_at
+        return at is None or self.newest is None or at <= self.newest
 
     @property
     def by_session(self) -> bool:
@@ -115,7 +123,7 @@ class Terms:
                 stamps[copies.REPLAY_COUNT] = Int(copies.replay_count(message) + 1)
         if order.own_subscription and self.route and self.route.honours_target:
             stamps[copies.TARGET] = target_value(self.target_host or "", order.own_subscription)
-        new_id = copies.derived_id(self.origin, number, message) if renamed else None
+        new_id = copies.derived_id(self.origin + self.id_seed, number, message) if renamed else None
         return copies.copy_of(message, at, stamps, new_id)
 
     def forecast(self, original: Message, copy: Message) -> Forecast:

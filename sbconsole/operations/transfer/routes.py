@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from sbconsole.model.address import Address
 from sbconsole.model.entities import Entity, Kind
-from sbconsole.model.errors import ConsoleError, Denied, NotFound
+from sbconsole.model.errors import ConsoleError, Denied, NotFound, Throttled, Unreachable
 from sbconsole.model.routing import Route, Stop
 from sbconsole.model.sql import Rule
 from sbconsole.operations.context import Context
@@ -95,35 +97,45 @@ def differences(planned: Route, current: Route) -> list[str]:
 
 
 class RouteWatch:
-    """A topic acknowledges what no rule matches, so an acknowledgement alone proves little."""
+    """Rules and forwards acknowledge what they then drop, so an acknowledgement proves little."""
 
-    def __init__(self, context: Context, route: Route, subscriptions: Sequence[Address]) -> None:
+    def __init__(self, context: Context, route: Route, receivers: Iterable[Address] = ()) -> None:
         self._context = context
         self._route = route
-        self._subscriptions = subscriptions
+        self._receivers = sorted(receivers)
         self._read_at = time.monotonic()
 
     async def confirm_receivers(self) -> None:
         """Between a send and the removal of its originals."""
-        for address, rules in zip(
-            self._subscriptions,
-            await asyncio.gather(*map(self._current_rules, self._subscriptions)),
-            strict=True,
-        ):
-            if rules != self._route.stops[address].rules:
-                raise RouteChanged(f"the rules of {address} changed during the run")
+        read = await asyncio.gather(*map(self._current, self._receivers))
+        stops: dict[str, Stop | None] = dict(self._route.stops)
+        stops.update(zip(self._receivers, read, strict=True))
+        existing = {address: stop for address, stop in stops.items() if stop}
+        self._compare(Route(self._route.target, existing), "during the run")
 
     async def confirm_all(self, *, now: bool = False) -> None:
         """Before a send. It reads every rule, so it does so only now and then."""
-        is_due = self._route.has_rules and time.monotonic() - self._read_at > _REREAD_EVERY
+        is_due = len(self._route.stops) > 1 and time.monotonic() - self._read_at > _REREAD_EVERY
         if self._route.is_known and (now or is_due):
             current = await read_route(self._context, self._route.target)
             self._read_at = time.monotonic()
-            if changed := differences(self._route, current):
-                raise RouteChanged(f"the rules or settings of {changed[0]} changed after the plan")
+            self._compare(current, "after the plan")
 
-    async def _current_rules(self, subscription: Address) -> tuple[Rule, ...] | None:
+    def _compare(self, current: Route, when: str) -> None:
+        if changed := differences(self._route, current):
+            raise RouteChanged(f"the rules or settings of {changed[0]} changed {when}")
+
+    async def _current(self, address: Address) -> Stop | None:
+        context, planned = self._context, self._route.stops[address]
+        administration = context.azure.administration(address.namespace)
+        entity = partial(_read, context, address, partial(administration.entity, address))
         try:
-            return await _rules(self._context, subscription)
+            if planned.kind is Kind.SUBSCRIPTION:
+                found, rules = await asyncio.gather(entity(), _rules(context, address))
+                return Stop(found.kind, found.definition, rules)
+            # A queue stores what it acknowledges, so silence here is no reason to send again.
+            with suppress(Unreachable, Throttled, Denied):
+                return Stop(planned.kind, (await entity()).definition)
+            return planned
         except NotFound:
             return None

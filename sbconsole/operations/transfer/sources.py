@@ -111,7 +111,7 @@ class LockedSource(LedgerSource):
 
     def __init__(self, context: Context, ledger: Ledger, place: Place, terms: Terms) -> None:
         super().__init__(ledger)
-        self._context, self._place = context, place
+        self._context, self._place, self._terms = context, place, terms
         definition = terms.source_definition
         self._lock_duration = (definition and definition.lock_duration) or None
         self._locks_until = 0.0
@@ -157,7 +157,10 @@ class LockedSource(LedgerSource):
     def _selected(self, hold: Hold, deliveries: Sequence[Delivery]) -> list[Parcel]:
         parcels = []
         for delivery in deliveries:
-            if delivery.number in self._active and delivery.number not in self._handed_out:
+            is_planned = delivery.number in self._active and self._terms.could_cover(
+                delivery.message
+            )
+            if is_planned and delivery.number not in self._handed_out:
                 self._handed_out.add(delivery.number)
                 parcels.append(Parcel(delivery.number, delivery.message, (hold, delivery)))
             delivery.message = Message()  # a held lock must not keep its body in memory
@@ -255,12 +258,12 @@ class SessionSource(LockedSource):
         await self._release(done)
 
 
-async def still_there(context: Context, place: Place, numbers: Numbers) -> Numbers:
+async def still_there(context: Context, place: Place, numbers: Numbers, terms: Terms) -> Numbers:
     found = Numbers()
     if numbers:
         async with aclosing(select(context, place, Selection(numbers=numbers))) as pages:
             async for page in pages:
-                for message in page:
+                for message in filter(terms.could_cover, page):
                     found.extend(message.sequence_number, message.sequence_number)
     return found
 

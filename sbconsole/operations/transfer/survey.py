@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+import secrets
 import time
 from array import array
 from collections import Counter
@@ -48,7 +49,12 @@ class Survey:
         self.fanning_out = 0
         self.droppable = 0
         """Copies that keep their id although duplicate detection could drop them."""
-        self.with_ttl = 0
+        self.given_an_id = 0
+        """Copies whose id a rule's action sets, in front of duplicate detection."""
+        self.rewritten: Counter[str] = Counter()
+        """By property, the copies in which a rule's action changes it."""
+        self.shortest_ttl: float | None = None
+        self.seen = 0
         self.near_their_limit = 0
         """Skipped messages that one more delivery would dead-letter."""
         self.is_metered = False
@@ -88,7 +94,7 @@ class Survey:
             yield Line(number, stage, state, session, kept_id, renamed, reason)
 
     def pass_over(self, message: Message) -> None:
-        if message.state is State.ACTIVE:
+        if self.terms.order.place and message.state is State.ACTIVE:
             self._passed[message.session_id if self.terms.by_session else None] += 1
             limit = self.terms.source_definition and self.terms.source_definition.max_delivery_count
             self._passed_at_limit += (message.header.delivery_count or 0) + 1 >= (limit or 2**31)
@@ -112,7 +118,7 @@ class Survey:
         self._is_at_risk.append(is_at_risk and not reason)
         if reason:
             self.left[number] = reason
-            if session is not None and state is State.ACTIVE:
+            if session is not None and state is not State.SCHEDULED:
                 self._blocked.setdefault(session, number)
             self.pass_over(message)
         else:
@@ -150,7 +156,10 @@ class Survey:
         )
         forecast = terms.forecast(message, copy)
         self.fanning_out += forecast.fans_out
-        self.with_ttl += bool(message.header.ttl and forecast.landings)
+        self.given_an_id += any(landing.may_be_dropped for landing in forecast.landings)
+        self.rewritten.update({n for landing in forecast.landings for n in landing.rewritten(copy)})
+        if (ttl := message.header.ttl) and forecast.landings:
+            self.shortest_ttl = min(ttl / 1000, self.shortest_ttl or ttl)
         for landing in forecast.landings:
             self.landings[landing.store] += 1
             if terms.order.own_subscription in (None, *landing.path):
@@ -200,6 +209,8 @@ class Survey:
             mean_size=self.size // max(1, self.states.total()),
             stores=tuple(sorted(self.landings)),
             subscriptions=tuple(sorted(self._subscriptions)),
+            newest=self.newest,
+            id_seed="" if self.terms.order.place else secrets.token_hex(8),
         )
 
 
@@ -209,7 +220,7 @@ def after_a_gap(number: int) -> str:
 
 async def survey(context: Context, order: Order) -> Survey:
     terms = await _first_terms(context, order)
-    found, selection, seen = Survey(context, terms), order.selection, 0
+    found, selection = Survey(context, terms), order.selection
     # The rest of a partitioned entity is in the way too, so it has to be counted.
     reads_on = bool(terms.source_definition and terms.source_definition.partitioned)
     async with aclosing(_numbered_pages(context, order.source)) as pages:
@@ -218,17 +229,18 @@ async def survey(context: Context, order: Order) -> Survey:
                 is_full = found.selected == selection.limit
                 if not is_full and selection.matches(message):
                     found.add(number, message)
-                elif order.place:
+                else:
                     found.pass_over(message)
-            seen += len(page)
-            text = f"Planning: {found.selected:,} selected of {seen:,} read"
-            context.operator.progress(Progress("", text, seen))
+            found.seen += len(page)
+            text = f"Planning: {found.selected:,} selected of {found.seen:,} read"
+            context.operator.progress(Progress("", text, found.seen))
             is_past = selection.numbers and page[-1][0] >= selection.numbers.last
             if not reads_on and (is_past or found.selected == selection.limit):
                 break
     if order.place and reads_on:
         _, entity = await locate_place(context, order.place.address, order.place.sub_queue)
-        found.terms = replace(terms, unseen=await shortfall(context, order.place, entity, seen))
+        unseen = await shortfall(context, order.place, entity, found.seen)
+        found.terms = replace(terms, unseen=unseen)
     found.is_metered = any([(await context.budget(name)).rate for name in order.namespaces])
     found.finish()
     return found

@@ -109,3 +109,13 @@ def test_with_unreadable_settings_the_operator_must_choose(sandbox, cli, just_di
     assert "--message-id" in cli("replay east/q --yes", expect=3).err
     cli("replay east/q --message-id auto --yes", expect=0)
     assert [m.properties[ORIGINAL_ID] for m in sandbox.messages("east/q")] == ["A"]
+
+
+def test_a_file_that_is_sent_twice_arrives_twice(sandbox, cli, tmp_path):
+    sandbox.queue("east/twice", requires_duplicate_detection=True)
+    (tmp_path / "one.jsonl").write_text('{"body": "x", "message_id": "A"}\n')
+
+    for _ in range(2):
+        cli(f"send east/twice {tmp_path / 'one.jsonl'} --yes", expect=0)
+
+    assert sandbox.counts("east/twice").active == 2

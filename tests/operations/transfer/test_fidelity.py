@@ -187,3 +187,15 @@ def test_move_takes_a_session_queue_session_by_session(sandbox, cli):
 
     assert sandbox.ids("east/q") == []
     assert sandbox.ids("west/q") == ["a1", "a2", "b1"]
+
+
+def test_a_deferred_message_holds_back_the_rest_of_its_session(sandbox, cli):
+    sandbox.queue("east/q")
+    sandbox.queue("west/q")
+    sandbox.send("east/q", *(message(b"x", name, session=name[0]) for name in ("a0", "a1", "b0")))
+    queue = sandbox.entity("east/q").active
+    queue.defer(queue.receive(count=1)[0].token)
+
+    cli("move east/q west/q --allow-redelivery --yes", expect=4)
+
+    assert (sandbox.ids("east/q"), sandbox.ids("west/q")) == (["a0", "a1"], ["b0"])

@@ -143,3 +143,27 @@ def test_deaths_after_the_canary_stop_the_run_too(sandbox, cli, consumer):
     result = cli.json("replay east/q --canary 5 --rate 50 --yes", expect=4)
 
     assert 5 < result["moved"] < 1_000
+
+
+def test_deaths_after_the_last_send_are_reported(sandbox, cli, consumer):
+    sandbox.seed_dead("east/q", 50)
+    consumer(lambda copy: int(copy.message_id[1:]) > 5)
+
+    assert "came back dead" in cli("replay east/q --canary 5 --yes", expect=4).err
+
+
+@pytest.mark.parametrize(
+    ("selection", "said"),
+    [("--where 'reason = boom'", "Nothing matches"), ("--seq 1,999", "--seq names 1 more")],
+)
+def test_a_selection_that_misses_says_so(sandbox, cli, selection, said):
+    sandbox.queue("east/q")
+    sandbox.seed_dead("east/q", 2)
+
+    assert said in cli(f"replay east/q {selection} --yes", expect=0).err
+
+
+def test_text_in_double_quotes_is_pointed_at(sandbox, cli):
+    sandbox.queue("east/q")
+
+    assert "single quotes" in cli("""replay east/q --where 'reason = "boom"'""", expect=2).err

@@ -196,3 +196,41 @@ def test_standard_gets_a_quarter_of_its_credits(start_sandbox, cli_for):
 
     assert sandbox.namespace("shared").credits_spent >= 750
     assert sandbox.entity("shared/q").counters.throttled == 0
+
+
+def test_abandoning_a_run_names_what_it_may_have_sent(sandbox, cli):
+    process = cli.spawn("replay east/q --yes")
+    wait_until(lambda: at_stage(Stage.JOURNALLED)(sandbox, cli))
+    process.kill()
+    process.wait()
+    (first,) = journal_has(cli, f"SELECT min(number) FROM messages WHERE stage < {Stage.REMOVED:d}")
+
+    assert f"would repeat them: {first}" in cli("journal abandon --last --yes", expect=0).err
+
+
+def test_resuming_spares_the_messages_of_an_entity_that_was_made_anew(sandbox, cli):
+    process = cli.spawn("purge east/q --dlq --no-archive --rate 100 --yes")
+    wait_until(lambda: sandbox.counts("east/q").dead_letter < COUNT)
+    process.terminate()
+    assert process.wait() == 4
+    sandbox.delete("east/q")
+    sandbox.queue("east/q")
+    sandbox.seed_dead("east/q", COUNT)
+
+    cli("journal resume --last --yes", expect=4)
+
+    assert sandbox.ids("east/q", dlq=True) == IDS
+
+
+def test_originals_that_a_kill_dead_letters_are_listed(sandbox, cli):
+    sandbox.queue("east/once", lock_duration=1, max_delivery_count=1)
+    sandbox.seed("east/once", COUNT)
+    process = cli.spawn("move east/once east/q --yes")
+    wait_until(lambda: at_stage(Stage.SENT)(sandbox, cli))
+    process.kill()
+    process.wait()
+
+    result = cli("journal resume --last --yes -o json").json
+
+    dead = {message.sequence_number for message in sandbox.messages("east/once", dlq=True)}
+    assert dead == {item["sequence_number"] for item in result["left"]}

@@ -116,3 +116,43 @@ def test_rules_that_change_mid_run_stop_it_and_nothing_is_lost(sandbox, cli):
     assert process.wait() == 4
     assert "changed" in process.stderr.read()
     assert {*sandbox.ids(S1), *sandbox.ids(S1, dlq=True)} == {f"m{n}" for n in range(1, 401)}
+
+
+@pytest.mark.parametrize("target", ["east/q", S1])
+def test_a_forward_that_is_set_mid_run_stops_it(sandbox, cli, target):
+    sandbox.topic("east/t", "s1")
+    sandbox.topic("east/void")
+    sandbox.queue("east/q")
+    sandbox.queue("east/source")
+    sandbox.seed("east/source", 400)
+    process = cli.spawn(f"move east/source {target} --rate 40 --yes -o json")
+    wait_until(lambda: sandbox.ids(target))
+
+    def divert():
+        stored = sandbox.ids(target)
+        sandbox.update(target, forward_to="void")
+        return stored
+
+    stored = sandbox.run(divert)
+
+    assert process.wait() == 4
+    assert {*stored, *sandbox.ids("east/source")} == {f"m{n}" for n in range(1, 401)}
+
+
+def test_an_action_that_sets_the_id_before_duplicate_detection_is_refused(sandbox, cli):
+    sandbox.queue("east/once", requires_duplicate_detection=True)
+    sandbox.topic("east/t")
+    sandbox.subscription(S1, "1=1", "SET sys.MessageId = k", forward_to="once")
+    sandbox.queue("east/q")
+    sandbox.send("east/q", message(b"x", "A", k="same"), message(b"y", "B", k="same"))
+
+    assert "--accept-data-loss" in cli("move east/q east/t --yes", expect=3).err
+    assert sandbox.ids("east/q") == ["A", "B"]
+
+
+def test_the_plan_names_what_an_action_would_change_again(sandbox, cli):
+    sandbox.topic("east/t")
+    sandbox.subscription(S1, "1=1", "SET amount = amount * 100; SET seen = 1")
+    sandbox.seed_dead(S1, message(b"x", "A", amount=500, seen=1))
+
+    assert "will change amount in up to 1 copy" in cli(f"replay {S1} --dry-run", expect=0).out
