@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # With no handler the SDKs' warnings reach the terminal, and they can quote requests.
 logging.getLogger("azure").addHandler(logging.NullHandler())
+# Cancelled as it fails, an SDK call leaves a task behind, whose traceback asyncio would print.
+logging.getLogger("asyncio").addHandler(logging.NullHandler())
 
 
 class Azure:

@@ -15,7 +15,7 @@ from sbconsole.azure.clouds import CLOUDS
 from sbconsole.azure.network import Network
 from sbconsole.config.loading import read_text
 from sbconsole.config.settings import Settings
-from sbconsole.model.errors import BadInput, Denied
+from sbconsole.model.errors import BadInput, Denied, SignInFailed
 from sbconsole.model.text import without_secrets
 
 SERVICE_BUS_SCOPE = "https://servicebus.azure.net//.default"  # as the SDK spells it
@@ -61,7 +61,7 @@ class Credential:
         # A slow `az` can outlast the request that started it, and then serves the next.
         fetched = await asyncio.shield(fetch)
         if isinstance(fetched, Denied):
-            raise Denied(str(fetched))
+            raise SignInFailed(str(fetched))
         return fetched
 
     async def _fetch(self, scope: str) -> AccessToken | Denied:

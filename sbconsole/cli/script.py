@@ -8,8 +8,7 @@ from sbconsole.cli.output import Records, print_report
 from sbconsole.cli.shell import ShellOperator
 from sbconsole.cli.streams import OutputClosed, complain
 from sbconsole.commands.parser import Invocation
-from sbconsole.commands.script import Ended, perform, summary
-from sbconsole.commands.script_text import read_script
+from sbconsole.commands.script import Ended, checked_script, perform, summary
 from sbconsole.model.errors import Exit
 from sbconsole.model.reports import Lines, Report
 from sbconsole.operations.context import Context
@@ -17,7 +16,7 @@ from sbconsole.operations.context import Context
 
 async def run_script(context: Context, operator: ShellOperator, invocation: Invocation) -> Exit:
     arguments, output = invocation.arguments, invocation.options.output
-    steps = read_script(arguments["file"], arguments["var"])
+    steps = await checked_script(context, arguments["file"], arguments["var"])
     records, ended = Records(output), list[Ended]()
     performing = perform(context, steps, yes=arguments["yes"], dry_run=arguments["dry_run"])
     try:
@@ -27,13 +26,16 @@ async def run_script(context: Context, operator: ShellOperator, invocation: Invo
                 ended.append(step)
                 if output != "json":
                     blocks = [Lines([], title=f"> {step.step.line}"), *step.report.blocks]
-                    print_report(Report(step.record, blocks), output, records)
+                    try:
+                        print_report(Report(step.record, blocks), output, records)
+                    except OutputClosed:  # stopping between two changes could leave a fence up
+                        if not any(rest.invocation.is_change for rest in steps[len(ended) :]):
+                            steps = steps[: len(ended)]
+                            break
                 for note in step.report.notes:
                     complain(note)
                 if operator.end_run():  # a signal has asked it to stop, and with it the script
                     break
-    except OutputClosed:
-        pass
     finally:
         operator.finish()
         whole = summary(steps, ended)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from os.path import expanduser
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import click
@@ -65,6 +66,10 @@ class Invocation:
     def is_change(self) -> bool:
         return self.command is not None and self.command.risk is Risk.CHANGE
 
+    def values_of(self, parameter: Parameter) -> Sequence[Any]:
+        given = self.arguments[parameter.key]
+        return () if given is None else given if parameter.many else (given,)
+
 
 Completer = Callable[[Parameter, Options, str], list[Any]]
 """What a shell may offer for a parameter, given the options so far and the start of the word."""
@@ -97,6 +102,9 @@ def parse_step(words: Sequence[str]) -> Invocation:
     for option in ("watch", "detach"):
         if step.arguments.get(option):
             raise BadInput(f"A step cannot take --{option}.")
+    for parameter in step.command.parameters:
+        for value in step.values_of(parameter) if parameter.reader else ():
+            resolve_name(parameter.reader or "")(value)
     return step
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field, fields
 from functools import cache, partial
 from importlib.metadata import entry_points
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from sbconsole.commands.catalog import BUILT_IN
-from sbconsole.commands.parser import build_program
+from sbconsole.commands.parser import GLOBAL_PARAMETERS, build_program
 from sbconsole.commands.plugin_api import Plugin
 from sbconsole.commands.plugin_calls import Loaded, blaming, fleet_of
 from sbconsole.commands.registry import Command
@@ -70,7 +71,8 @@ def installed() -> Installed:
     found = Installed()
     for name, origin, load in _candidates():
         try:
-            found.add(name, origin, load())
+            with redirect_stdout(sys.stderr):  # stdout is for data
+                found.add(name, origin, load())
         except (Exception, SystemExit) as error:
             cause = without_secrets(f"{type(error).__name__}: {error}")
             found.problems.append(f"The plugin {name} of {origin} was skipped. {cause}")
@@ -137,6 +139,6 @@ def _check_command(command: Command, taken: Mapping[str, Command]) -> None:
     for other in taken:
         if f"{other} ".startswith(f"{name} ") or name.startswith(f"{other} "):
             raise ValueError(f"its command {name!r} clashes with {other!r}")
-    keys = [parameter.key for parameter in command.all_parameters]
+    keys = [parameter.key for parameter in (*command.all_parameters, *GLOBAL_PARAMETERS)]
     if repeated := next((key for key in keys if keys.count(key) > 1), None):
         raise ValueError(f"its command {name!r} has the parameter {repeated!r} already")

@@ -49,6 +49,8 @@ class Parameter:
     keyword: str | None = None  # the handler's name for it, where the plain one will not do
     short: str | None = None
     hidden: bool = False
+    reader: str | None = None
+    """As "module:name", what the handler reads a value with. A script tries it before any step."""
 
     @property
     def is_option(self) -> bool:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from sbconsole.commands.dispatch import dispatch
+from sbconsole.commands.live import is_pattern
+from sbconsole.commands.registry import Type
 from sbconsole.commands.results import as_report
 from sbconsole.commands.script_text import Step, read_script
 from sbconsole.model.encoding import to_builtins
-from sbconsole.model.errors import BadInput, ConsoleError, Exit
+from sbconsole.model.errors import BadInput, ConsoleError, Exit, ServiceError
 from sbconsole.model.plans import Outcome
 from sbconsole.model.reports import Block, Lines, Report
 from sbconsole.model.text import count_of, without_secrets
@@ -46,12 +48,35 @@ async def run(
     """In the console. A shell prints each step as it ends instead."""
     if str(file) == "-":
         raise BadInput("Only a shell can give a script on stdin. Name a file.")
-    steps, ended = read_script(file, var), list[Ended]()
+    steps, ended = await checked_script(context, file, var), list[Ended]()
     async for step in perform(context, steps, yes=yes, dry_run=dry_run):
         ended.append(step)
         context.operator.interim(Report(blocks=summary(steps, ended).blocks))
     whole = summary(steps, ended)
     return replace(whole, notes=[*ended[-1].report.notes, *whole.notes])
+
+
+async def checked_script(context: Context, file: Path, assignments: Sequence[str]) -> list[Step]:
+    """Entities are not looked up: an earlier step may be what makes them."""
+    steps = read_script(file, assignments)
+    lines = {name: step.line_number for step in reversed(steps) for name in _namespaces_in(step)}
+    for name, number in lines.items():
+        try:
+            await context.resolve(name)
+        except BadInput as error:
+            raise BadInput(f"Line {number}: {error}\nNothing was run.") from None
+        except ServiceError:
+            continue  # its step will say so, if that is still true
+    return steps
+
+
+def _namespaces_in(step: Step) -> Iterator[str]:
+    invocation = step.invocation
+    for parameter in invocation.command.parameters if invocation.command else ():
+        for address in invocation.values_of(parameter) if parameter.type is Type.ADDRESS else ():
+            name, slash, _ = address.partition("/")
+            if slash and ":" not in name and not is_pattern(name):
+                yield name
 
 
 async def perform(

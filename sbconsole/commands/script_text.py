@@ -51,6 +51,10 @@ def read_script(file: Path, assignments: Sequence[str]) -> list[Step]:
             raise BadInput(f"{source}, line {number}: {cause}\nNothing was run.") from None
     if not steps:
         raise BadInput(f"{source}: there is no command in it.")
+    used = {found[2] or found[3] for found in _EXPANSION.finditer(text)}
+    if unused := next((name for name in given if name not in used), None):
+        hint = did_you_mean(unused, filter(None, used))
+        raise BadInput(f"--var {unused}: {source} has no such variable.{hint}")
     return steps
 
 

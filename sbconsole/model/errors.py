@@ -68,6 +68,10 @@ class Denied(ServiceError):
     pass
 
 
+class SignInFailed(Denied):
+    pass
+
+
 class Throttled(ServiceError):
     def __init__(self, message: str, retry_after: float = 2.0) -> None:
         super().__init__(message)

@@ -13,8 +13,8 @@ from sbconsole.azure.access import Access
 from sbconsole.azure.credentials import SERVICE_BUS_SCOPE
 from sbconsole.model.address import Address, Place
 from sbconsole.model.entities import Entity, Kind
-from sbconsole.model.errors import ConsoleError, Denied
-from sbconsole.model.resources import Resource
+from sbconsole.model.errors import ConsoleError, Denied, SignInFailed
+from sbconsole.model.resources import AliasRole, Resource
 from sbconsole.model.text import count_of, without_secrets
 from sbconsole.model.times import show_duration
 from sbconsole.operations.context import Context
@@ -24,6 +24,7 @@ _WEBSOCKETS = 'Open the port, or set transport = "websockets" under [network].'
 _PROXY = "Open the port, or set proxy under [network], or HTTPS_PROXY."
 _DNS = "Check host. A private endpoint needs its DNS zone, or amqp_endpoint and admin_endpoint."
 _CA = "If a proxy or a gateway signs the certificate, set ca_file under [network]."
+_SECONDARY = "a Geo-DR secondary carries no messages; check compares its roles"
 _RIGHTS = {  # the role, and a key's right
     "manage": ("Azure Service Bus Data Owner", "Manage"),
     "listen": ("Azure Service Bus Data Receiver", "Listen"),
@@ -60,12 +61,12 @@ class Diagnosis:
         has_amqp = has_https
         if not access.network.uses_websockets:
             has_amqp = await self._path(access, access.amqp_endpoint or access.host, 5671)
-        if await self._try("token", self._token(access)):
-            if has_https and await self._right("manage", self._manage(), access):
-                self._clock()
-            if has_amqp:
-                await self._messaging(access)
+        has_token = await self._try("token", self._token(access))
+        if has_token and has_https and await self._right("manage", self._manage(), access):
+            self._clock()
         await self._arm()
+        if has_token and has_amqp:
+            await self._messaging(access)
         return list(dict.fromkeys(self._trials))
 
     async def _path(self, access: Access, endpoint: str, usual_port: int) -> bool:
@@ -114,9 +115,13 @@ class Diagnosis:
             and not entity.forwards_to
         )
         tied = access.entity_path and Address(f"{self._name}/{access.entity_path}")
-        if not (address := self._named or tied or next(usable, None)):
+        address = self._named or tied or next(usable, None)
+        aliases = self._resource.aliases if self._resource else ()
+        is_secondary = any(alias.role is AliasRole.SECONDARY for alias in aliases)
+        if is_secondary or not address:
+            why = _SECONDARY if is_secondary else f"name an entity: doctor {self._name}/QUEUE"
             for right in ("listen", "send"):
-                self._note(right, "skipped", f"name an entity: doctor {self._name}/QUEUE")
+                self._note(right, "skipped", why)
             return
         messaging = self._azure.messaging(self._name)
 
@@ -164,7 +169,8 @@ class Diagnosis:
                 return self._note(test, "ok", await attempt)
         except (ConsoleError, OSError) as error:
             detail = without_secrets(str(error)) or "no answer"
-            return self._note(test, "failed", detail, denied if isinstance(error, Denied) else fix)
+            lacks_a_right = isinstance(error, Denied) and not isinstance(error, SignInFailed)
+            return self._note(test, "failed", detail, denied if lacks_a_right else fix)
 
     def _note(
         self, test: str, result: Literal["ok", "failed", "skipped"], detail: str, fix: str = ""

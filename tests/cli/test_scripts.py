@@ -24,22 +24,22 @@ def orders(sandbox):
 
 
 @pytest.mark.parametrize(
-    ("text", "where"),
+    ("text", "word"),
     [
-        ("peek e/q --where 'a = 1' # why", "a = 1"),
+        ("status 'a = 1' # why", "a = 1"),
         (
-            "\ufeff# it's a note \\\r\n\r\n  sbconsole PEEK\u00a0e/q \\\r\n\t--where a#b  \r\n",
+            "\ufeff# it's a note \\\r\n\r\n  sbconsole STATUS\u00a0\\\r\n\ta#b  \r\n",
             "a#b",
         ),
-        ("N = 'x --all'\npeek e/q --where $N", "x --all"),
-        ("N=1\nM=${N}2\npeek e/q --where \"a = '$M' \\$N\"", "a = '12' $N"),
-        ("peek e/q --where '$N'", "$N"),
-        ("GIVEN=overruled\npeek e/q --where $GIVEN", "given"),
+        ("N = 'x --all'\nstatus $N", "x --all"),
+        ("N=1\nM=${N}2\nstatus \"a = '$M' \\$N\"", "a = '12' $N"),
+        ("status '$N'", "$N"),
+        ("GIVEN=overruled\nstatus $GIVEN", "given"),
     ],
 )
-def test_lines_are_read_as_a_shell_would(script, text, where):
-    (step,) = read_script(script(text), ["GIVEN=given"])
-    assert step.invocation.arguments["where"] == where
+def test_lines_are_read_as_a_shell_would(script, text, word):
+    (step,) = read_script(script(text), ["GIVEN=given"] * ("GIVEN" in text))
+    assert step.invocation.arguments["glob"] == word
 
 
 @pytest.mark.parametrize(
@@ -52,6 +52,10 @@ def test_lines_are_read_as_a_shell_would(script, text, where):
         ("run other", "run cannot be a step"),
         ("status --help", "cannot ask for help"),
         ("A=two words", "needs quotes"),
+        ("peek e/q --where 'a = = 1'", "expected a value"),
+        ("peek e/q --seq abc", "abc"),
+        ("wait e/q --until foo=1", "no measure foo"),
+        ("dedup-audit e/q --key junk", "junk"),
     ],
 )
 def test_a_wrong_line_is_named(script, line, cause):
@@ -64,8 +68,22 @@ def test_variables_cannot_grow_without_end(script):
         read_script(script("A=x\n" + "A=$A$A\n" * 99), [])
 
 
-def test_nothing_runs_if_a_later_line_is_wrong(cli, sandbox, orders, script):
-    path = script("replay east/orders --yes\nstatsu")
+def test_a_variable_that_the_script_does_not_use_is_named(script):
+    with pytest.raises(BadInput, match="Did you mean Q"):
+        read_script(script("Q=west/orders\nfence $Q"), ["q=west/big"])
+
+
+def test_a_closed_pipe_does_not_stop_it_between_two_changes(cli, sandbox, orders, script):
+    path = script("fence east/orders --sends\nunfence east/orders")
+    process = cli.spawn(f"run {path} --yes")
+    process.stdout.close()
+    assert process.wait() == 0
+    assert len(cli.json("journal list")["runs"]) == 2
+
+
+@pytest.mark.parametrize("line", ["statsu", "peek nowhere/orders"])
+def test_nothing_runs_if_a_later_line_is_wrong(cli, sandbox, orders, script, line):
+    path = script(f"replay east/orders --yes\n{line}")
     assert cli(f"run {path}", 2).out == ""
     assert sandbox.counts("east/orders").dead_letter == 3
 

@@ -54,6 +54,12 @@ def test_doctor_passes_every_test_and_changes_nothing(cli, sandbox):
     assert sandbox.ids("east/q") == []
 
 
+def test_doctor_passes_the_secondary_of_a_sound_pair(cli, sandbox):
+    sandbox.queue("dr-east/q")
+    tests = cli.json("doctor dr-west/q")["tests"]
+    assert {test["test"] for test in tests if test["result"] == "skipped"} == {"listen", "send"}
+
+
 def test_doctor_names_the_missing_roles(cli, sandbox):
     sandbox.queue("east/q")
     load(cli.config).auth.token_file.write_text(sandbox.endpoints["listen_token"])

@@ -64,11 +64,12 @@ def test_a_wrong_setting_names_the_file_and_the_key(cli, example):
     [
         ("plugin = (", "SyntaxError"),
         ("raise SystemExit(9)", "SystemExit"),
-        ("plugin = 3", "not a Plugin"),
+        ("print('noise')\nplugin = 3", "not a Plugin"),
         ("plugin = Plugin(checks=print)", "checks are not a list"),
         ("plugin = Plugin(commands=[Command('status', '', print)])", "clashes with 'status'"),
         ("plugin = Plugin(commands=[Command('journal', '', print)])", "clashes with 'journal"),
         ("plugin = Plugin(commands=[Command('a', '', print, [flag('--yes', '')], True)])", "yes"),
+        ("plugin = Plugin(commands=[Command('a', '', print, [flag('--demo', '')])])", "demo"),
     ],
 )
 def test_a_broken_plugin_is_named_and_skipped(bare, install, source, cause):

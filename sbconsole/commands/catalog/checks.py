@@ -24,7 +24,11 @@ COMMANDS = [
         "sbconsole.commands.audit:dedup_audit",
         [
             Parameter("targets", "A group, or one or more addresses.", Type.ADDRESS, many=True),
-            Parameter("--key", "message-id, subject, body or property:NAME (else the group's)."),
+            Parameter(
+                "--key",
+                "message-id, subject, body or property:NAME (else the group's).",
+                reader="sbconsole.model.audit.keys:Key.parse",
+            ),
             flag("--dlq", "Scan dead letters too."),
             Parameter("--in-flight", "How long a copy may take to arrive.", Type.DURATION, "10s"),
             Parameter("--limit", "The most findings of each kind to list.", Type.COUNT, 10_000),

@@ -13,8 +13,14 @@ ACCEPT_DATA_LOSS = flag("--accept-data-loss", "Go on although the target could d
 NO_TRANSFER: dict[str, Any] = {"selected": 0, "moved": 0, "left": [], "possible_duplicates": []}
 
 _FILTERS = [
-    Parameter("--where", "A SQL filter, which may also use reason, body and body.FIELD."),
-    Parameter("--seq", "Sequence numbers, as in 5,9-12."),
+    Parameter(
+        "--where",
+        "A SQL filter, which may also use reason, body and body.FIELD.",
+        reader="sbconsole.model.sql:parse_where",
+    ),
+    Parameter(
+        "--seq", "Sequence numbers, as in 5,9-12.", reader="sbconsole.model.numbers:Numbers.parse"
+    ),
     Parameter("--since", "Enqueued at or after this time, or this long ago.", Type.MOMENT),
     Parameter("--until", "Enqueued at or before this time, or this long ago.", Type.MOMENT),
 ]
@@ -58,6 +64,7 @@ COMMANDS = [
                 "--by",
                 "reason, description, a property, sys.NAME or body.FIELD.",
                 default="reason",
+                reader="sbconsole.model.sql:parse_field",
             ),
             replace(DLQ, hidden=True),
             TRANSFER_DLQ,

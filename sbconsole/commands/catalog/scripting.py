@@ -27,6 +27,7 @@ COMMANDS = [
                 "A condition, such as active=0 or 'lag<5s'. All that are given must hold.",
                 required=True,
                 many=True,
+                reader="sbconsole.commands.wait:Condition.parse",
             ),
             Parameter("--for", "How long it must hold.", Type.DURATION, keyword="steady"),
         ],
