@@ -267,5 +267,13 @@ async def open_hub(settings: EventHub, context: StreamContext) -> HubStream:
 
 
 plugin: Plugin[Settings] = Plugin(
-    streams=[StreamSource("eventhubs", open_hub, EventHub, saves_locally=True)]
+    streams=[
+        StreamSource(
+            "eventhubs",
+            open_hub,
+            EventHub,
+            saves_locally=True,
+            role="Azure Event Hubs Data Receiver",
+        )
+    ]
 )

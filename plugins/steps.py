@@ -113,30 +113,42 @@ class Lookup(Settings):
     into: str  # a property, or body.NAME
     missing: Literal["dead-letter", "pass", "drop"] = "dead-letter"
 
+    def __post_init__(self) -> None:
+        if self.into.lower().startswith("sys."):
+            raise ValueError('into must name a property, or a body field such as "body.region"')
+
 
 def enrich(settings: Lookup) -> Transform:
     table, read_key = _json_file(settings.file), parse_field(settings.key)
     if not isinstance(table, dict):
         raise BadInput(f'{settings.file}: expected a JSON object, as in {{"key": "value"}}.')
-    in_body, name = settings.into.lower().startswith("body."), settings.into.partition(".")[2]
+    in_body, path = settings.into.lower().startswith("body."), settings.into.split(".")[1:]
     for key in (key for key, value in table.items() if isinstance(value, dict | list)):
         if not in_body:
             raise BadInput(f"{settings.file}: a property cannot hold the value of {key!r}.")
 
     def add(message: Message) -> Message | None:
-        if (key := read_key(message)) is None or str(key) not in table:
+        key = read_key(message)
+        text = str(key).lower() if isinstance(key, bool) else str(key)
+        if key is None or text not in table:
             if settings.missing == "dead-letter":
                 raise Unfit(f"its {settings.key} is not in {settings.file.name}", "LookupMissed")
             return message if settings.missing == "pass" else None
-        value = table[str(key)]
+        value = table[text]
         if not in_body:
             plain = float(value) if isinstance(value, Decimal) else value
             return message.edit(properties={settings.into: plain})
-        if not isinstance(document := read_json(message), dict):
-            raise Unfit("the body is not a JSON object", "NotJson")
-        return with_json(message, document | {name: value})
+        return with_json(message, _with(read_json(message), path, value))
 
     return add
+
+
+def _with(document: object, path: Sequence[str], value: object) -> object:
+    if not path:
+        return value
+    if not isinstance(document, dict):
+        raise Unfit(f"the body has no JSON object to hold {path[0]}", "NotJson")
+    return document | {path[0]: _with(document.get(path[0], {}), path[1:], value)}
 
 
 def compress(message: Message) -> Message:

@@ -53,6 +53,7 @@ class _App(Portable):
         super().__init__()
         self.extras: set[str] = set()
         self.distributions: set[str] = set()
+        self.stream_role = ""
 
     def task(self, name: str, task: Task) -> portable.Table:
         table = table_of(task, without=("steps", "stream"))
@@ -63,6 +64,7 @@ class _App(Portable):
         if task.stream_name:
             settings = stream_settings(name, task)
             source, table["stream"] = self._use("streams", task.stream_name, settings, "stream")
+            self.stream_role = source.role
             if source.saves_locally:
                 self.app_settings[POSITIONS_DIR] = "a folder on a mounted file share"
         return table
@@ -132,6 +134,8 @@ def _write(directory: Path, files: Mapping[str, bytes]) -> None:
 
 def _report(app: _App, directory: Path, files: list[str], hosts: list[str]) -> Report:
     todo = [f"Give the app's managed identity the role {_ROLE} on {host}." for host in hosts]
+    if app.stream_role:
+        todo.append(f"Give it {app.stream_role} on the stream, unless that is read with a key.")
     todo += [f"Add the plugin {name} to requirements.txt." for name in sorted(app.distributions)]
     todo += [f"In {directory}, run: func azure functionapp publish APP --python"]
     needed = [Facts(list(app.app_settings.items()), "App settings that it needs")]

@@ -82,7 +82,7 @@ async def send(
     digest, lines = file_digest(file), Numbers.of(n for n, _ in numbered_messages(file))
     sending = Sending(group, file, digest, lines, spool, message_id == "new", allow_fan_out, rate)
     title = f"Send {count_of(len(lines), 'message')} from {file} to {name}"
-    plan = await _plan(context, title, sending, len(lines), accept_data_loss)
+    plan = await _plan(context, title, sending, len(lines), accepts_loss=accept_data_loss)
     return Change(plan, lambda run: _execute(context, run, sending), kind=KIND, state=sending)
 
 
@@ -94,12 +94,28 @@ async def resume(context: Context, entry: Entry) -> Change:
     ledger = Ledger.all_of(context.journal, entry.run).get(KIND)
     count = len(ledger.unfinished() if ledger else sending.lines)
     title = f"Resume {entry.run}: send {count_of(count, 'message')} to {sending.group.name}"
-    plan = await _plan(context, title, sending, count, accepts_loss=True)
+    plan = await _plan(context, title, sending, count, accepts_loss=True, run=entry.run)
     return Change(plan, lambda run: _execute(context, run, sending))
 
 
+def _others_waiting(context: Context, group: Topology, own_run: str | None) -> list[str]:
+    journal = context.journal
+    return [
+        f"Messages of another send to {group.name} still wait: journal resume {entry.run}"
+        for entry in reversed(journal.entries(only_open=True))
+        if entry.kind == KIND and entry.run != own_run and entry.status != "running"
+        if from_json(journal.state(entry.run), Sending).group.name == group.name
+    ]
+
+
 async def _plan(
-    context: Context, title: str, sending: Sending, count: int, accepts_loss: bool
+    context: Context,
+    title: str,
+    sending: Sending,
+    count: int,
+    *,
+    accepts_loss: bool,
+    run: str | None = None,
 ) -> Plan:
     async def look_at(member: Address) -> Route | ServiceError:
         try:
@@ -107,7 +123,8 @@ async def _plan(
         except ServiceError as error:
             return error
 
-    group, warnings, refusals = sending.group, [], []
+    group, refusals = sending.group, []
+    warnings = _others_waiting(context, group, run)
     routes = await asyncio.gather(*map(look_at, group.members))
     for member, route in zip(group.members, routes, strict=True):
         if isinstance(route, ServiceError):
@@ -164,10 +181,12 @@ async def _execute(context: Context, run: Run, sending: Sending) -> Report:
     finally:
         await sender.close()
     run.stays_open = bool(ledger.unfinished() and (sending.spool or run.stop_reason))
-    return _result(sending, ledger, sender, run)
+    return _result(context, sending, ledger, sender, run)
 
 
-def _result(sending: Sending, ledger: Ledger, sender: GroupSender, run: Run) -> Report:
+def _result(
+    context: Context, sending: Sending, ledger: Ledger, sender: GroupSender, run: Run
+) -> Report:
     counts, total, doubtful = ledger.counts(), len(sending.lines), ledger.doubtful()
     why = "the run stopped before it" if sender.live_sides else "no side accepted it"
     why += "; it waits in the journal" * sending.spool
@@ -187,7 +206,7 @@ def _result(sending: Sending, ledger: Ledger, sender: GroupSender, run: Run) -> 
         lines.append(
             Toned(f"May have arrived twice: {show_numbers(Numbers.of(doubtful))}", Tone.WARNING)
         )
-    notes = list(sender.failures.values())
+    notes = [*sender.failures.values(), *_others_waiting(context, sending.group, run.id)]
     if sender.single_copies:
         notes.append(f"{count_of(sender.single_copies, 'message')} did not reach every side.")
     data = {

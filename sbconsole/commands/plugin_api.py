@@ -145,6 +145,8 @@ class StreamSource:
     settings: type[Section] = Section
     saves_locally: bool = False
     """Whether its positions are files in `state_dir`, which a hosted app must then keep."""
+    role: str = ""
+    """The Azure role that a hosted app's identity needs, to read it."""
 
 
 @dataclass(frozen=True, kw_only=True)

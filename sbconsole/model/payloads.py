@@ -24,7 +24,10 @@ def read_json(message: Message) -> Any:
 
 
 def with_json(message: Message, document: object) -> Message:
-    return message.edit(body=_ENCODER.encode(document))
+    try:
+        return message.edit(body=_ENCODER.encode(document))
+    except UnicodeEncodeError:
+        raise Unfit("the body's JSON holds half of a Unicode character", "NotJson") from None
 
 
 def plain_json(message: Message) -> Message:

@@ -161,7 +161,12 @@ def _creation(group: Topology, needed: Expected, found: Survey) -> Step:
     models = (found.entities[peer] for peer in peers if peer in found.entities)
     model = next((m for m in models if m.kind is needed.kind or not group.flows), None)
     if model is None:
-        return Step(Action.CREATE, needed.address, needed.kind, needed.definition)
+        # A parking queue has to take whatever its members can.
+        inlets = (found.entities.get(member.inlet) for member in group.members)
+        sizes = (_portable(inlet.definition).max_message_kilobytes for inlet in inlets if inlet)
+        size = max(filter(None, sizes), default=None) if peers is roles[2] else None
+        settings = replace(needed.definition, max_message_kilobytes=size)
+        return Step(Action.CREATE, needed.address, needed.kind, settings)
     settings = _portable(model.definition)
     if group.pattern is Pattern.SPILLOVER and needed.address in group.members:
         settings = replace(settings, dead_letter_on_expiry=True)

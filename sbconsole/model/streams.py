@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
-from sbconsole.amqp.message import ENQUEUED_TIME, SEQUENCE_NUMBER, Message
+from sbconsole.amqp.message import ENQUEUED_TIME, REMOVE, SEQUENCE_NUMBER, Message
 from sbconsole.amqp.values import Timestamp
 
 SOURCE = "stream-source"
@@ -69,6 +69,12 @@ def as_message(stream: str, record: Record, *, session_from_key: bool) -> Messag
     return Message().edit(
         annotations=stored, fields=fields, properties=properties, body=record.body
     )
+
+
+def position_only(message: Message) -> Message:
+    """What stands in for a record that no queue can take."""
+    others = (name for name in message.properties if name not in (SOURCE, PARTITION, OFFSET))
+    return message.edit(properties=dict.fromkeys(map(str, others), REMOVE), body=b"")
 
 
 def _session_id(record: Record) -> str:

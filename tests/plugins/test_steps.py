@@ -155,3 +155,16 @@ def test_the_manuals_step_decrypts_and_encrypts_again(sandbox, cli, task, tmp_pa
     assert cli.spawn(RUN).wait(60) == 0
     assert [Fernet(new).decrypt(body) for body in bodies(sandbox)] == [b"pay 5"]
     assert dead(sandbox) == [("NotDecrypted", "the old key does not open it")]
+
+
+def test_enrichment_reaches_into_the_body_by_a_boolean_key(sandbox, cli, task):
+    step = '{ use = "enrich", file = "f", key = "body.vip", into = "body.to.lane" }'
+    task(step, b'{"vip":true,"to":{"a":1}}', b'{"vip":true,"to":1}', f={"true": "fast"})
+    cli(RUN, expect=0)
+    assert bodies(sandbox) == [b'{"vip":true,"to":{"a":1,"lane":"fast"}}']
+    assert [reason for reason, _ in dead(sandbox)] == ["NotJson"]
+
+
+def test_enrichment_cannot_set_a_system_property(cli, task):
+    task('{ use = "enrich", file = "f", key = "a", into = "sys.Label" }', f={})
+    assert "into must name a property" in cli(RUN, expect=2).err

@@ -1,25 +1,27 @@
-"""What a source's time to live has already cost, when a task takes over."""
+"""A source's time to live: what it has cost when a task takes over, and making it take effect."""
 
 from __future__ import annotations
 
+import time
 from contextlib import aclosing, suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sbconsole.amqp.message import Message
+from sbconsole.amqp.message import Message, State
 from sbconsole.model.address import Address, Place
 from sbconsole.model.errors import ServiceError
 from sbconsole.model.stamps import hops
 from sbconsole.model.tasks import Task
 from sbconsole.model.text import count_of
-from sbconsole.model.times import show_moment
+from sbconsole.model.times import Patience, show_moment
 from sbconsole.model.topology import is_replication
 from sbconsole.operations.context import Context
 from sbconsole.operations.peek import scan
 from sbconsole.operations.tasks.sources import Source
 
 _NEAR = 0.8  # of the time to live: a backlog this old has been losing its head
-_TAIL = 20
+_HEAD = _TAIL = 20
+_SWEEP_EVERY = 2.0
 
 
 class Gap(NamedTuple):
@@ -37,6 +39,39 @@ class Gap(NamedTuple):
         if self.seen:
             return f"{interval} have expired unsent: at least {count_of(self.seen, 'message')}."
         return f"{interval} have expired, if any were waiting."
+
+
+class Sweeper:
+    """Expiry is lazy: with its consumer dead, nothing reaches the dead letters to be spilled."""
+
+    def __init__(self, context: Context, source: Source) -> None:
+        self._context = context
+        self._source = source._replace(place=Place(source.place.address))
+        self._due, self._tried = 0.0, 0
+
+    async def sweep(self, *, at_once: bool) -> bool:
+        """Whether it came across expired messages. A live one that comes is given straight back."""
+        place, entity = self._source.place, self._source.entity
+        if not (entity and entity.definition.dead_letter_on_expiry):
+            return False
+        if not at_once and time.monotonic() < self._due:
+            return False
+        messaging = self._context.azure.messaging(place.address.namespace)
+        at = self._context.service_time(place.address.namespace)
+        with suppress(ServiceError):
+            page = await messaging.peek(place, 1, _HEAD)
+            head = next((message for message in page if message.state is State.ACTIVE), None)
+            if head and head.sequence_number != self._tried and self._source.has_expired(head, at):
+                self._tried = head.sequence_number
+                session = head.session_id if entity.definition.requires_session else None
+                receiver = await messaging.receiver(place, session)
+                try:
+                    await receiver.release(await receiver.receive(1, Patience(0.5)))
+                finally:
+                    await receiver.close()
+                return True
+        self._due, self._tried = time.monotonic() + _SWEEP_EVERY, 0
+        return False
 
 
 async def find_gap(context: Context, task: Task, source: Source) -> Gap | None:

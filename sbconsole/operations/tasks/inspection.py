@@ -28,6 +28,7 @@ from sbconsole.model.text import command_line, count_of
 from sbconsole.model.times import now, show_duration
 from sbconsole.model.topology import is_replication
 from sbconsole.operations.context import Context
+from sbconsole.operations.tasks import circles
 from sbconsole.operations.tasks.destinations import FANS_OUT, objections
 from sbconsole.operations.tasks.expiry import Gap, find_gap
 from sbconsole.operations.tasks.relay import Preparer
@@ -85,6 +86,7 @@ async def inspect(context: Context, task: Task, consent: Consent) -> Inspection:
         found.refusals += _about_route(found, target, consent)
         found.refusals += _about_ids(context, found, target, consent)
     found.refusals += _about_fan_out(context, found, consent)
+    found.refusals += _about_circles(context, found)
     found.warnings += _warnings(found)
     return found
 
@@ -149,14 +151,30 @@ def _about_ids(
         )
 
 
+def _sample_copies(context: Context, found: Inspection) -> list[Message]:
+    preparer, made = Preparer(context, found.task, found.route_to), []
+    for message in found.sample or [Message().edit(body=b"")]:
+        with suppress(Unfit):
+            made += [copy for _, copy in filter(None, [preparer.forwarded(message, now())])]
+    return made
+
+
+def _about_circles(context: Context, found: Inspection) -> Iterator[Refusal]:
+    task, source = found.task, found.source
+    if source and task.group and task.target and task.replicates:
+        yield from circles.of_a_group(task.group, source, found.route_to(task.target))
+    elif source and not task.group:
+        back = {a: r for a, r in found.routes.items() if source.place.address in r.stops}
+        yield from circles.of_a_task(
+            task, source, back, _sample_copies(context, found) if back else ()
+        )
+
+
 def _about_fan_out(context: Context, found: Inspection, consent: Consent) -> Iterator[Refusal]:
     target = found.task.target
     if consent.allow_fan_out or not (target and target.subscription):
         return
-    preparer, spilled = Preparer(context, found.task, found.route_to), []
-    for message in found.sample or [Message().edit(body=b"")]:
-        with suppress(Unfit):
-            spilled += [copy for _, copy in filter(None, [preparer.forwarded(message, now())])]
+    spilled = _sample_copies(context, found)
     objected = objections(found.route_to(target), target, spilled, may_fan_out=False)
     if any(why.reason == FANS_OUT for why in objected.values()):
         yield Refusal(
@@ -180,6 +198,14 @@ def _warnings(found: Inspection) -> Iterator[str]:
             yield (
                 f"What spills to {target} gets a new id. Consumers that deduplicate by id will not "
                 f"recognise it; the old id is in {copies.ORIGINAL_ID}."
+            )
+    if task.group and found.source:
+        yield from circles.starvation(task.group, found.source)
+    for target in task.targets if task.place and not (task.group or task.message_ids) else ():
+        if found.route_to(target).duplicate_windows:
+            yield (
+                f"{target} detects duplicates, and will drop a message whose id it has seen. If "
+                'different messages can share an id, set message_id = "new" for the task.'
             )
     parking = task.parking and found.route_to(task.parking).definition
     if parking and parking.time_to_live and not parking.dead_letter_on_expiry:

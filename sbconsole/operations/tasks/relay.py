@@ -16,6 +16,7 @@ from sbconsole.model.address import Address
 from sbconsole.model.errors import Unfit
 from sbconsole.model.isolation import target_value
 from sbconsole.model.routing import Route
+from sbconsole.model.streams import position_only
 from sbconsole.model.tasks import Task, description_of, parked
 from sbconsole.model.times import now
 from sbconsole.operations.context import Context
@@ -111,10 +112,10 @@ class Relay:
         self, target: Address, items: Sequence[Addressed], unfit: dict[Parcel, Unfit]
     ) -> None:
         destination = self._destinations[target]
-        if not self._task.replicates:
-            objections = await destination.screen(
-                [item.copy for item in items], may_fan_out=self._allow_fan_out
-            )
+        objections = await destination.screen(
+            [item.copy for item in items], may_fan_out=self._allow_fan_out
+        )
+        if not self._task.replicates:  # rules may pass a replica by; screening waited for the rest
             unfit |= {items[index].parcel: why for index, why in objections.items()}
             items = [item for index, item in enumerate(items) if index not in objections]
 
@@ -128,22 +129,34 @@ class Relay:
 
     async def _set_aside(self, unfit: Mapping[Parcel, Unfit]) -> None:
         """What cannot be parked is declined, for the source to dead-letter if it can."""
-        items: list[Addressed] = []
-        if parking := self._task.parking:
-            for parcel, why in unfit.items():
-                with suppress(MalformedError):
-                    copy = self._preparer.parked(parcel.message, why, parking)
-                    items.append(Addressed(parcel, copy))
-
-        def on_outcome(batch: range, refusal: Unfit | None) -> None:
-            self._counts.parked += 0 if refusal else _delivered(items, batch)
-
-        if parking and items:
-            destination = self._destinations[parking]
-            await destination.send([item.copy for item in items], on_outcome, self._doubt)
+        refused = await self._park(unfit, lambda message: message)
+        if self._task.place is None:  # a stream keeps its record, so its position will do
+            refused = await self._park({parcel: unfit[parcel] for parcel in refused}, position_only)
         for parcel, why in unfit.items():
             if parcel.fate is Fate.UNDECIDED:
-                parcel.decline(description_of(why), why.reason)
+                also = f" (and to park it: {refused[parcel]})" if parcel in refused else ""
+                parcel.decline(description_of(Unfit(f"{why}{also}")), why.reason)
+
+    async def _park(
+        self, unfit: Mapping[Parcel, Unfit], reduce: Callable[[Message], Message]
+    ) -> dict[Parcel, Unfit]:
+        """Returns those that the parking queue refused, with its reason."""
+        parking, items, refused = self._task.parking, list[Addressed](), {}
+        if not (parking and unfit):
+            return {}
+        for parcel, why in unfit.items():
+            with suppress(MalformedError):
+                copy = self._preparer.parked(reduce(parcel.message), why, parking)
+                items.append(Addressed(parcel, copy))
+
+        def on_outcome(batch: range, refusal: Unfit | None) -> None:
+            if refusal:
+                refused[items[batch.start].parcel] = refusal
+            else:
+                self._counts.parked += _delivered(items, batch)
+
+        await self._destinations[parking].send([i.copy for i in items], on_outcome, self._doubt)
+        return refused
 
     def _doubt(self, batch: range) -> None:
         self._counts.possible_duplicates += len(batch)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from contextlib import aclosing
 from datetime import datetime, timedelta
 from functools import partial
@@ -12,6 +12,7 @@ from sbconsole.amqp.message import Message, State
 from sbconsole.model.address import Place
 from sbconsole.model.entities import Entity, Kind
 from sbconsole.model.errors import BadInput, Denied, NotFound
+from sbconsole.model.sql import Rule
 from sbconsole.model.tasks import Task
 from sbconsole.model.topology import Flow, time_to_live_of
 from sbconsole.operations.context import Context
@@ -26,6 +27,8 @@ class Source(NamedTuple):
     entity: Entity | None = None
     """`None` if the operator may not read it."""
     time_to_live: float | None = None
+    rules: Sequence[Rule] | None = None
+    """Of a replication subscription."""
 
     def has_expired(self, message: Message, at: datetime) -> bool:
         """Expiry is lazy, so a peek can show what no receiver will get."""
@@ -49,6 +52,7 @@ async def _read_source(context: Context, task: Task, place: Place) -> Source:
     address, group = place.address, task.group
     administration = context.azure.administration(address.namespace)
     limits: list[float | None] = []
+    own_rules = None
     if group and task.target and task.replicates:
         topic = await administration.entity(address.inlet)
         siblings = await administration.subscriptions(topic)
@@ -56,13 +60,14 @@ async def _read_source(context: Context, task: Task, place: Place) -> Source:
         rules = {e.address: await administration.rules(e.address) for e in usual or siblings}
         if (found := group.find(rules).get(Flow(address.inlet, task.target))) is None:
             raise NotFound(f"{address.inlet} has no replication subscription for {task.name}.")
-        address, limits = found, [topic.definition.time_to_live, time_to_live_of(rules[found])]
+        address, own_rules = found, rules[found]
+        limits = [topic.definition.time_to_live, time_to_live_of(own_rules)]
     entity = await administration.entity(address)
     if task.replicates and entity.forwards_to:  # some gather their copies in a queue
         entity = await administration.entity(entity.forwards_to)
     _check_receivable(entity, place)
     limit = min(filter(None, [*limits, entity.definition.time_to_live]), default=None)
-    return Source(place._replace(address=entity.address), entity, limit)
+    return Source(place._replace(address=entity.address), entity, limit, own_rules)
 
 
 def _check_receivable(entity: Entity, place: Place) -> None:

@@ -7,7 +7,6 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING
 
 from sbconsole.model.errors import ConsoleError, LockLost, Refused, Rejected, Unreachable
@@ -17,6 +16,7 @@ from sbconsole.model.times import show_duration
 from sbconsole.operations.context import Context
 from sbconsole.operations.runs import Run
 from sbconsole.operations.tasks.destinations import Destination
+from sbconsole.operations.tasks.expiry import Sweeper
 from sbconsole.operations.tasks.feeds import DeadLetterFeed, EntityFeed, StreamFeed
 from sbconsole.operations.tasks.inspection import PASSING, Consent, Inspection, inspect
 from sbconsole.operations.tasks.relay import Counts, Relay
@@ -143,7 +143,12 @@ class Worker:
         if receiver is None:
             await self._pump_sessions(source)
         else:
-            is_drained = partial(self._is_drained, source)
+            sweeper = Sweeper(self._context, source) if self.task.spills else None
+
+            async def is_drained() -> bool:
+                has_swept = sweeper and await sweeper.sweep(at_once=self._until_empty)
+                return not has_swept and await self._is_drained(source)
+
             await self._pump_link(source, receiver, is_drained, self._allowance())
 
     async def _pump_sessions(self, source: Source) -> None:

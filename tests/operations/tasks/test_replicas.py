@@ -197,3 +197,26 @@ def test_read_only_mode_and_a_dry_run_take_nothing(sandbox, cli, group):
     [shown] = cli.json("replicate run g --dry-run")["preview"]
     assert "repl-sequence" in shown["after"]["properties"]
     assert (sandbox.ids(CARRIER), sandbox.ids(WEST)) == (["a"], [])
+
+
+def test_rules_that_would_replicate_a_replica_refuse_the_run(sandbox, cli, group):
+    group("all-active")
+    sandbox.rule("west/q/subscriptions/replicate-to-east", "$Default", "1=1")
+    sandbox.send("east/q", "a")
+    assert "would circle. First run: replicate apply g" in cli(RUN, expect=3).err
+    assert sandbox.ids(WEST) == []
+
+
+def test_a_filter_that_selects_nothing_is_named(sandbox, cli, group):
+    group("active-passive")
+    sandbox.delete(CARRIER)
+    sandbox.subscription(CARRIER, "replicated <> 1", "SET replicated = 1")
+    assert f"No rule of {CARRIER} selects a new message" in cli(RUN, expect=0).err
+
+
+def test_a_disabled_consumer_subscription_is_waited_for(sandbox, cli, group):
+    group("active-passive")
+    sandbox.update(WEST, status="Disabled")
+    sandbox.send("east/q", "a")
+    assert f"{WEST} is Disabled" in cli(f"{RUN} --timeout 1", expect=1).err
+    assert sandbox.ids(CARRIER) == ["a"]

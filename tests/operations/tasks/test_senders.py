@@ -82,3 +82,13 @@ def test_a_namespace_that_keeps_bodies_private_refuses_the_spool(cli, group, fil
     group("sender-active")
     cli.configure("journal_bodies = false", under="namespaces.west")
     assert "out of the journal" in cli(f"send g {file} --yes --spool", expect=3).err
+
+
+def test_a_send_names_the_spools_that_still_wait(sandbox, cli, group, file):
+    group("sender-passive")
+    for side in ("east", "west"):
+        sandbox.update(f"{side}/q", status="SendDisabled")
+    waiting = cli.json(f"send g {file} --spool --yes", expect=4)["run"]
+    sandbox.update("east/q", status="Active")
+    assert f"journal resume {waiting}" in cli(f"send g {file} --yes", expect=0).err
+    assert "still wait" not in cli(f"journal resume {waiting} --yes", expect=0).err

@@ -74,3 +74,18 @@ def test_a_spill_between_subscriptions_reaches_the_partner_alone(sandbox, cli, g
     cli(RUN, expect=0)
     assert sandbox.ids("west/t/subscriptions/billing") == ["a"]
     assert sandbox.ids("west/t/subscriptions/audit") == []
+
+
+def test_what_expires_behind_a_dead_consumer_spills(sandbox, cli, group):
+    group("spillover")
+    sandbox.send("east/q", message(id="stale", ttl=30), age=60)
+    cli(RUN, expect=0)
+    assert (sandbox.ids("east/q"), sandbox.ids("west/q")) == ([], ["stale"])
+
+
+def test_the_parking_queue_takes_the_largest_message_that_a_member_can(sandbox, cli, group):
+    sandbox.queue("east/q", max_message_kb=4096)
+    group("spillover")
+    sandbox.seed_dead("east/q", message(b"x" * 2_000_000, "large", spillover="west/q"))
+    cli(RUN, expect=0)
+    assert sandbox.ids("east/q-parking") == ["large"]

@@ -123,3 +123,17 @@ def test_a_task_that_cannot_run_names_the_cause(sandbox, cli, config, cause):
     sandbox.topic("east/topic")
     cli.configure(config)
     assert cause in cli(RUN, expect=2).err
+
+
+def test_a_target_that_forwards_to_the_source_is_refused(sandbox, cli):
+    sandbox.queue("east/in")
+    sandbox.queue("east/out", forward_to="in")
+    cli.configure('[tasks.t]\nsource = "east/in"\ntarget = "east/out"')
+    assert "would circle" in cli(RUN, expect=3).err
+
+
+def test_kept_ids_into_duplicate_detection_are_warned_of(sandbox, cli):
+    sandbox.queue("east/in")
+    sandbox.queue("west/out", requires_duplicate_detection=True)
+    cli.configure(COPY)
+    assert "west/out detects duplicates" in cli(RUN, expect=0).err
