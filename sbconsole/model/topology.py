@@ -12,18 +12,23 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from sbconsole.amqp.message import Message
 from sbconsole.model.address import Address
 from sbconsole.model.entities import Definition, Kind
 from sbconsole.model.sql import (
+    EvaluationError,
     FilterError,
     Rule,
     SqlFilter,
+    as_sql_filter,
     assignments,
+    can_match,
     identifier,
     referenced_properties,
 )
 
 REPLICATION_MARKER = "replication"
+USUAL_MARKERS = frozenset({REPLICATION_MARKER, "replicated"})  # Microsoft's articles use both
 SPILL_MARKER = "spillover"  # a string property: the address that the message came from
 RULE_NAME = "replicate"
 SUBSCRIPTION_PREFIX = "replicate-to-"
@@ -168,6 +173,26 @@ def marker_of(rules: Iterable[Rule]) -> str | None:
             if markers := sorted(name for name in tested_and_set if not name.startswith("sys.")):
                 return markers[0]
     return None
+
+
+def selects_originals(rule: Rule, marker: str = REPLICATION_MARKER) -> bool:
+    """False only if no unmarked message can pass its filter."""
+    markers = {*USUAL_MARKERS, marker, *_assigned(rule.action)}
+    try:
+        return not isinstance(rule.filter, SqlFilter) or can_match(rule.filter.expression, markers)
+    except FilterError:
+        return True
+
+
+def selects_copies(rule: Rule, marks: Mapping[str, object]) -> bool:
+    """Whether some message with these marks can pass its filter, whatever else it carries."""
+    try:
+        condition = as_sql_filter(rule.filter)
+        if condition.parameters:  # the analysis cannot see their values
+            return condition.test(Message().edit(properties=dict(marks))) is True
+        return can_match(condition.expression, given=marks)
+    except (EvaluationError, FilterError, TypeError, ValueError):
+        return False
 
 
 def time_to_live_of(rules: Iterable[Rule]) -> float | None:

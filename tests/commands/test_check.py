@@ -86,9 +86,33 @@ def test_an_unmarked_spill_is_found_among_the_dead_letters(sandbox, cli):
     for namespace in ("east", "west"):
         sandbox.queue(f"{namespace}/labels", dead_letter_on_expiry=True)
         sandbox.queue(f"{namespace}/labels-parking")
-    sandbox.seed_dead("west/labels", message(**{"repl-sequence": "4;9"}))
+    sandbox.seed_dead("west/labels", message(ttl=30, **{"repl-sequence": "4;9"}))
     assert found(cli.json("check labels", expect=5)) == [
         ("spillover-marker", "critical", "west/labels")
+    ]
+
+
+def test_a_spillover_group_that_could_neither_spill_nor_park_is_found(sandbox, cli):
+    group(cli, "spillover", "labels")
+    cli("replicate apply labels --yes", expect=0)
+    sandbox.send("east/labels", "never expires")
+    sandbox.send("west/labels", message(ttl=600))
+    sandbox.update("west/labels-parking", status="Disabled")
+    report = cli.json("check labels", expect=5)
+    assert found(report) == [
+        ("spillover-ttl", "warning", "east/labels"),
+        ("spillover-parking", "warning", "west/labels"),
+    ]
+    assert report["findings"][1]["fix"].endswith("sbconsole unfence west/labels-parking")
+
+
+def test_rules_that_loop_or_double_some_messages_are_found(sandbox, cli):
+    group(cli, "all-active")
+    cli("replicate apply orders --yes", expect=0)
+    sandbox.rule(CARRIER, "urgent", "replication IS NULL OR priority > 5", "SET replication = 1")
+    assert found(cli.json("check orders", expect=5)) == [
+        ("marker-ignored", "critical", CARRIER),
+        ("rules-overlap", "critical", CARRIER),
     ]
 
 

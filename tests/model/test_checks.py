@@ -158,8 +158,12 @@ def expiring(span):
     return rule("replication IS NULL", f"{MARK}; SET sys.TimeToLive = '{span}'")
 
 
+def only(condition):
+    return rule(f"replication IS NULL AND ({condition})", MARK, condition)
+
+
 def spilled(**properties):
-    return [message(**{"repl-sequence": "7"}, **properties)]
+    return [message(ttl=30, **{"repl-sequence": "7"}, **properties)]
 
 
 # The rule, the address and severity of its one finding, and what to break.
@@ -175,6 +179,12 @@ BROKEN = [
     ("marker-missing", ONE_WAY, "warning",
      lambda f: f.put(ONE_WAY, rule("replication IS NULL", "SET sys.TimeToLive = '0:2:0'"))),
     ("marker-ignored", MESH, "critical", lambda f: f.put(MESH, rule("1=1", MARK))),
+    ("marker-ignored", MESH, "critical",
+     lambda f: f.put(MESH, rule("replication IS NULL OR priority > 5", MARK))),
+    ("marker-ignored", MESH, "critical",
+     lambda f: f.put(MESH, Rule("r", CorrelationFilter(subject="x"), MARK))),
+    ("rules-overlap", MESH, "critical", lambda f: f.put(MESH, *f.rules[MESH], only("1=1"))),
+    ("rules-overlap", MESH, "critical", lambda f: f.put(MESH, only("a = 1"), only("b = 1"))),
     ("missing-edge", "east/stock", "critical", lambda f: f.drop(MESH)),
     ("ttl-below-switch", ONE_WAY, "critical", lambda f: f.put(ONE_WAY, expiring("0:1:0"))),
     ("ttl-below-switch", ONE_WAY, "critical", lambda f: f.put(STANDBY, time_to_live=30)),
@@ -206,6 +216,10 @@ BROKEN = [
     ("spillover-marker", "west/labels", "unknown",
      lambda f: f.fact("samples", "west/labels", Unread("Denied."))),
     ("spillover-parking", "west/labels", "warning", lambda f: f.drop("west/labels-parking")),
+    ("spillover-parking", "west/labels", "warning",
+     lambda f: f.put("west/labels-parking", status="SendDisabled")),
+    ("spillover-ttl", "west/labels", "warning",
+     lambda f: f.fact("samples", "west/labels", [message()])),
     ("forward-loop", "east/p", "critical", lambda f: f.chain(*"pqrp")),
     ("forward-loop", "east/p", "critical",
      lambda f: f.put("east/t", kind=Kind.TOPIC).put("east/p", forward_to="t")
@@ -257,6 +271,13 @@ SOUND = {
     "a shut $Default beside the rule": lambda f: f.put(MESH, rule("1=0"), *f.rules[MESH]),
     "a filter that allows for no marker":
         lambda f: f.put(MESH, rule("replication IS NULL OR replication <> 1", MARK)),
+    "a choice among originals": lambda f: f.put(MESH, only("priority > 5 OR region = 'eu'")),
+    "rules that share the messages out": lambda f: f.put(MESH, only("a = 1"), only("a = 2")),
+    "a parking queue that only refuses receives":
+        lambda f: f.put("west/labels-parking", status="ReceiveDisabled"),
+    "messages that expire by their queue's time to live":
+        lambda f: f.put("east/labels", time_to_live=30).put("west/labels", time_to_live=30)
+        .fact("samples", "west/labels", [message()]),
     "a subscription for copies alone":
         lambda f: f.put("a/t/subscriptions/x", rule("replication = 1")),
     "a rule that sets what it tests":
@@ -327,3 +348,8 @@ def test_dead_letters_forwarded_to_the_partner_carry_no_marker():
 def test_nothing_is_called_missing_in_a_namespace_that_was_not_read():
     evidence = Fleet().drop("west/").evidence()
     assert judge(replace(evidence, listed=set(evidence.listed) - {"west"})) == []
+
+
+def test_a_subscription_in_no_group_gets_a_fix_that_needs_none():
+    [finding] = judge(Fleet().put("a/t/subscriptions/replica", DEFAULT, only("1=1")).evidence())
+    assert finding.fix.startswith("Leave it one rule")

@@ -12,11 +12,13 @@ from sbconsole.model.checks.rule import Check, Hit, Unknown
 from sbconsole.model.entities import Entity, Kind
 from sbconsole.model.findings import Severity
 from sbconsole.model.sql import FilterError, Rule, SqlFilter, as_sql_filter
+from sbconsole.model.sql.actions import LONGEST_TTL_MS
 from sbconsole.model.stamps import hops
 from sbconsole.model.times import show_duration
 from sbconsole.model.topology import Pattern, Topology
 
 _REPAIR = "Run: sbconsole replicate apply {name}"
+_UNFENCE = "Unless it is fenced on purpose, run: sbconsole unfence {name}"
 
 _DURATIONS = {
     "lock_duration": "lock duration",
@@ -187,10 +189,32 @@ def _dropping_on_expiry(evidence: Evidence) -> Iterator[Hit]:
             yield Hit(member.address, "It does not dead-letter on expiry.", name=group.name)
 
 
+def _never_expiring(evidence: Evidence) -> Iterator[Hit]:
+    """Senders may give each message its own time to live, so only a message can show the lack."""
+    for _, member in _spillers(evidence):
+        holders = filter(None, [member, evidence.entities.get(member.address.inlet)])
+        sample = evidence.samples.get(member.address, ())
+        if isinstance(sample, Unread) or any(e.definition.time_to_live for e in holders):
+            continue
+        if lasting := next(filter(_never_expires, sample), None):
+            problem = f"Neither it nor its message {lasting.sequence_number} has a time to live."
+            yield Hit(member.address, problem)
+
+
+def _never_expires(message: Message) -> bool:
+    try:
+        return message.header.ttl in (None, LONGEST_TTL_MS)
+    except MalformedError:
+        return False
+
+
 def _without_parking(evidence: Evidence) -> Iterator[Hit]:
     for group, member in _spillers(evidence):
         if evidence.lacks(parking := group.parking_of(member.address)):
             yield Hit(member.address, f"There is no parking queue {parking}.", name=group.name)
+        elif (queue := evidence.entities.get(parking)) and not queue.definition.accepts_sends:
+            problem = f"Its parking queue {parking} is {queue.definition.status}."
+            yield Hit(member.address, problem, name=parking, fix=_UNFENCE)
 
 
 def _unmarked_spills(evidence: Evidence) -> Iterator[Hit | Unknown]:
@@ -238,7 +262,7 @@ CHECKS = [
         Severity.WARNING,
         _disabled,
         "Traffic that moves to it will be refused.",
-        "Unless it is fenced on purpose, run: sbconsole unfence {name}",
+        _UNFENCE,
     ),
     Check(
         "member-full",
@@ -281,6 +305,13 @@ CHECKS = [
         _dropping_on_expiry,
         "When its consumer stops, messages expire and are lost, not spilled.",
         _REPAIR,
+    ),
+    Check(
+        "spillover-ttl",
+        Severity.WARNING,
+        _never_expiring,
+        "Failed deliveries spill, but messages behind a stopped consumer wait for ever.",
+        "Set a time to live of about half the deadline, on the entity or in the senders.",
     ),
     Check(
         "spillover-marker",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import combinations
 
 from sbconsole.amqp.message import Message
 from sbconsole.model.address import Address
@@ -24,26 +25,36 @@ from sbconsole.model.sql import (
 )
 from sbconsole.model.text import count_of
 from sbconsole.model.times import show_duration
-from sbconsole.model.topology import REPLICATION_MARKER, Pattern, marker_of, time_to_live_of
+from sbconsole.model.topology import (
+    USUAL_MARKERS,
+    Pattern,
+    marker_of,
+    selects_copies,
+    selects_originals,
+    time_to_live_of,
+)
 
-_USUAL_MARKERS = {REPLICATION_MARKER, "replicated"}  # Microsoft's articles use both
 _DEFAULT_RULE = "$default"
 _SWITCH_MARGIN = 1.5  # the advice is about twice the switch time
 _REPAIR = "Run: sbconsole replicate apply {name}"
-_ANY_GROUP = "GROUP (sbconsole topology proposes one)"
+_BY_HAND = 'Leave it one rule: the filter "replication IS NULL", the action "SET replication = 1".'
 
 
 def _replicating(evidence: Evidence) -> dict[Address, str]:
-    """Replication subscriptions, each with its group's name; the config may know of none."""
+    """Replication subscriptions, each with its group's name, which is empty if it serves none."""
     undeclared = {
-        entity.address: _ANY_GROUP
+        entity.address: ""
         for entity in evidence.subjects
         if (rules := evidence.rules.get(entity.address)) is not None
-        and (
-            "replicat" in (entity.address.subscription or "") or marker_of(rules) in _USUAL_MARKERS
-        )
+        and ("replicat" in (entity.address.subscription or "") or marker_of(rules) in USUAL_MARKERS)
     }
     return undeclared | {c.subscription: c.group.name for c in evidence.carriers}
+
+
+def _repairable(
+    address: Address, problem: str, group: str, severity: Severity | None = None
+) -> Hit:
+    return Hit(address, problem, severity, group, "" if group else _BY_HAND)
 
 
 def _readable(rules: Sequence[Rule]) -> list[Rule]:
@@ -64,18 +75,18 @@ def _marks(rule: Rule) -> dict[str, object]:
 
 def _is_leftover(rule: Rule) -> bool:
     """Templates often rewrite `$Default` in place, and then it is an ordinary rule."""
-    return rule.name.lower() == _DEFAULT_RULE and not rule.action and _selects(rule, {})
+    return rule.name.lower() == _DEFAULT_RULE and not rule.action and _selects_blank(rule)
 
 
-def _selects(rule: Rule, properties: dict[str, object]) -> bool:
+def _selects_blank(rule: Rule) -> bool:
     with suppress(EvaluationError, TypeError, ValueError):
-        return rule.filter.test(Message().edit(properties=properties)) is True
+        return rule.filter.test(Message()) is True
     return False
 
 
 def _dead_filters(evidence: Evidence) -> Iterator[Hit | Unknown]:
     carriers = _replicating(evidence)
-    markers = _USUAL_MARKERS | {group.marker.lower() for group in evidence.groups}
+    markers = USUAL_MARKERS | {group.marker.lower() for group in evidence.groups}
     for address in (e.address for e in evidence.subjects if e.address in evidence.rules):
         rules, replicates = evidence.rules[address], address in carriers
         if replicates and not rules:
@@ -100,7 +111,7 @@ def _dead_filters(evidence: Evidence) -> Iterator[Hit | Unknown]:
 def _leftover_defaults(evidence: Evidence) -> Iterator[Hit]:
     for address, group in _replicating(evidence).items():
         if any(map(_is_leftover, _readable(evidence.rules[address]))):
-            yield Hit(address, "Its $Default rule matches every message.", name=group)
+            yield _repairable(address, "Its $Default rule matches every message.", group)
 
 
 def _unmarked_copies(evidence: Evidence) -> Iterator[Hit]:
@@ -113,7 +124,7 @@ def _unmarked_copies(evidence: Evidence) -> Iterator[Hit]:
             is_shut = isinstance(rule.filter, SqlFilter) and not can_match(rule.filter.expression)
             if not (_marks(rule) or is_shut or (_is_leftover(rule) and len(rules) > 1)):
                 severity = Severity.WARNING if address in one_way else None
-                yield Hit(address, f"Rule {rule.name} sets no marker.", severity, group)
+                yield _repairable(address, f"Rule {rule.name} sets no marker.", group, severity)
 
 
 def _ignored_markers(evidence: Evidence) -> Iterator[Hit]:
@@ -122,11 +133,33 @@ def _ignored_markers(evidence: Evidence) -> Iterator[Hit]:
         for group, flow, subscription in evidence.carriers:
             if group is arriving.group and flow.source == arriving.flow.target:
                 for rule in _readable(evidence.rules[subscription]):
-                    if not _is_leftover(rule) and any(_selects(rule, mark) for mark in marks):
+                    if not _is_leftover(rule) and any(selects_copies(rule, mark) for mark in marks):
                         problem = (
-                            f"Rule {rule.name} also selects copies from {arriving.flow.source}."
+                            f"Rule {rule.name} can also select copies from {arriving.flow.source}."
                         )
                         yield Hit(subscription, problem, name=group.name)
+
+
+def _overlapping_rules(evidence: Evidence) -> Iterator[Hit]:
+    for address in _replicating(evidence):
+        copying = [
+            r for r in _readable(evidence.rules[address]) if r.action and selects_originals(r)
+        ]
+        for one, other in combinations(copying, 2):
+            if _overlap(one, other):
+                yield Hit(address, f"Rules {one.name} and {other.name} can select one message.")
+
+
+def _overlap(*rules: Rule) -> bool:
+    """Filters that test the same property may well share the messages out between them."""
+    ours, theirs = (
+        referenced_properties(rule.filter.expression) - _marks(rule).keys()
+        if isinstance(rule.filter, SqlFilter)
+        else None
+        for rule in rules
+    )
+    are_independent = ours is not None and theirs is not None and ours.isdisjoint(theirs)
+    return are_independent or rules[0].filter == rules[1].filter or all(map(_selects_blank, rules))
 
 
 def _missing_edges(evidence: Evidence) -> Iterator[Hit]:
@@ -232,7 +265,15 @@ CHECKS = [
         Severity.CRITICAL,
         _ignored_markers,
         "Copies are copied again, so they double or loop.",
-        _REPAIR,
+        "Make every branch of the filter require MARKER IS NULL, "
+        "or run: sbconsole replicate apply {name}",
+    ),
+    Check(
+        "rules-overlap",
+        Severity.CRITICAL,
+        _overlapping_rules,
+        "Each rule with an action makes a copy of its own, so the message arrives twice.",
+        "Delete one of the rules, or join their filters in one rule.",
     ),
     Check(
         "missing-edge",

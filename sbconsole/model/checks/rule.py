@@ -16,6 +16,7 @@ class Hit(NamedTuple):
     severity: Severity | None = None  # where it is not the rule's own
     name: str = ""
     """Stands for `{name}` in the fix: the group, alias or namespace to act on."""
+    fix: str = ""  # where it is not the rule's own
 
 
 class Unknown(NamedTuple):
@@ -50,5 +51,5 @@ class Check:
             result.severity or self.severity,
             result.address,
             f"{result.problem} {self.consequence}",
-            self.fix.format(name=result.name),
+            (result.fix or self.fix).format(name=result.name),
         )

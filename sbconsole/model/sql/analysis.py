@@ -1,6 +1,6 @@
 """What can be told about a rule's filter without a message."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from sbconsole.amqp.message import Message
 from sbconsole.model.sql import parser, syntax
@@ -19,19 +19,25 @@ def referenced_properties(expression: str) -> frozenset[str]:
     )
 
 
-def can_match(expression: str, absent: Collection[str] = ()) -> bool:
-    """False only if the filter is true of no message that lacks the `absent` user properties."""
+def can_match(
+    expression: str, absent: Collection[str] = (), given: Mapping[str, object] | None = None
+) -> bool:
+    """False only if the filter is true of no message that lacks the `absent` user properties
+    and has the `given` ones."""
     tree = parser.condition(expression, parser.RULE)
-    return True in _truths(tree, {name.lower() for name in absent})
+    values = {name.lower(): value for name, value in (given or {}).items()}
+    return True in _truths(tree, {name.lower() for name in absent}, values)
 
 
-def _truths(node: syntax.Condition, absent: set[str]) -> frozenset[bool | None]:
+def _truths(
+    node: syntax.Condition, absent: set[str], given: dict[str, object]
+) -> frozenset[bool | None]:
     """At least every truth value that the condition can take."""
     match node:
         case syntax.Not(operand):
-            return frozenset(None if t is None else not t for t in _truths(operand, absent))
+            return frozenset(None if t is None else not t for t in _truths(operand, absent, given))
         case syntax.Junction(decided_by, operands):
-            each = [_truths(operand, absent) for operand in operands]
+            each = [_truths(operand, absent, given) for operand in operands]
             possible = _ANY_TRUTH.intersection(*each) & {not decided_by}
             return possible | (frozenset().union(*each) & {decided_by, None})
         case syntax.Comparison(a, _, b) | syntax.Like(a, b) if _unknown(absent, a, b):
@@ -42,10 +48,11 @@ def _truths(node: syntax.Condition, absent: set[str]) -> frozenset[bool | None]:
             return frozenset({True})
         case syntax.Exists(field) if _unknown(absent, field):
             return frozenset({False})
-    if not syntax.is_constant(node):
+    if not syntax.is_constant(node, given):
         return _ANY_TRUTH
+    message = Message().edit(properties=given) if given else Message()
     try:
-        return frozenset({Compiler("", parser.RULE, {}).test(node)(Message())})
+        return frozenset({Compiler("", parser.RULE, {}).test(node)(message)})
     except (EvaluationError, FilterError):
         return frozenset({None})
 

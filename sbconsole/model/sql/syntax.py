@@ -1,6 +1,6 @@
 """The syntax tree. Chains such as `a OR b OR c` are flat, so only nesting adds depth."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 
@@ -120,6 +120,7 @@ def walk(node: Node) -> Iterator[Node]:
                 yield from walk(child)
 
 
-def is_constant(node: Node) -> bool:
-    """Whether it has the same value for every message."""
-    return not any(isinstance(part, Field | Parameter | NewId) for part in walk(node))
+def is_constant(node: Node, fixed: Collection[str] = ()) -> bool:
+    """Whether it has the same value for all messages that agree on the `fixed` user properties."""
+    varying = (part for part in walk(node) if isinstance(part, Field | Parameter | NewId))
+    return all(isinstance(part, UserProperty) and part.name.lower() in fixed for part in varying)
