@@ -50,10 +50,13 @@ def link_tone(board: Board, link: Link) -> Tone:
     return Tone.MUTED if link.lag_seconds is None else Tone.PLAIN
 
 
-def state_text(link: Link) -> str:
+def state_text(board: Board, link: Link) -> str:
+    """With its severity, since a link can be flowing and still be close to losing copies."""
     text = link.state.replace("-", " ")
     is_bad = link.state in (LinkState.STALLED, LinkState.BEHIND, LinkState.MISSING)
-    return text.upper() if is_bad else text
+    text = text.upper() if is_bad else text
+    grade = severity(link, board.settings.thresholds)
+    return f"{grade.label.value} {text}" if grade else text
 
 
 def lag_cell(board: Board, link: Link) -> Cell:
@@ -68,7 +71,7 @@ def link_table(board: Board, found: list[Link]) -> Table[Link]:
 
     columns: list[Column[Link]] = [
         Column("LINK", lambda link: link.label, flexible=True),
-        Column("STATE", lambda link: Toned(state_text(link), link_tone(board, link))),
+        Column("STATE", lambda link: Toned(state_text(board, link), link_tone(board, link))),
         Column("BACKLOG", lambda link: of_subscription(link, link.backlog), numeric=True),
         Column(
             "LAG",

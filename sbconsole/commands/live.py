@@ -10,6 +10,7 @@ from typing import Any
 from sbconsole.model.errors import Exit
 from sbconsole.model.reports import Report
 from sbconsole.operations.board import NOTHING, Board, Reads
+from sbconsole.operations.links import namespaces_behind
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,11 @@ class LiveView:
     def __call__(self, board: Board, **arguments: Any) -> Report:
         """Unread or stale data never exits 0."""
         report = self.draw(board, **arguments)
-        gaps = board.gaps(self.reads & ~self.extras, self.namespaces(board, arguments))
+        names, name = self.namespaces(board, arguments), arguments.get("name")
+        # All were read to find what the name stands for, but not all bear on it.
+        if name and name not in board.settings.groups:
+            names = namespaces_behind(board, name) or names
+        gaps = board.gaps(self.reads & ~self.extras, names)
         code = Exit.worst(report.exit, Exit.PARTIAL if gaps else Exit.DONE)
         notes = [*gaps, *report.notes]
         if failure := board.history_failure:

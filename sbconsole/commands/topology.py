@@ -85,7 +85,7 @@ def _figures(board: Board, found: list[Link]) -> Iterator[Figure]:
 
 
 def _link_edge(board: Board, link: Link) -> Edge:
-    parts = [link.detail if link.state is LinkState.NOT_REPLICATED else state_text(link)]
+    parts = [link.detail if link.state is LinkState.NOT_REPLICATED else state_text(board, link)]
     if link.backlog:
         parts.append(_counted(link.backlog, "waiting"))
     if link.lag_seconds:

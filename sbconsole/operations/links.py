@@ -15,7 +15,13 @@ from sbconsole.model.lag import NO_SECONDARY, Link, LinkState, Measure
 from sbconsole.model.pairs import GEO_DR, GEO_REPLICATION, Pair
 from sbconsole.model.readings import Health
 from sbconsole.model.times import age, show_duration, show_moment
-from sbconsole.model.topology import Flow, Topology, time_to_live_of
+from sbconsole.model.topology import (
+    Flow,
+    Topology,
+    is_replication,
+    selects_originals,
+    time_to_live_of,
+)
 from sbconsole.operations.board import Board
 
 NOT_REPLICATED = "messages are not replicated"
@@ -31,6 +37,24 @@ def links(board: Board) -> list[Link]:
     groups = (group for group in board.groups if group.pattern.replicates)
     flows = [_flow_link(board, group, flow) for group in groups for flow in group.flows]
     return flows + [pair_link(board, pair) for pair in board.pairs]
+
+
+def namespaces_behind(board: Board, name: str) -> list[str]:
+    """Those on which the links of a group, pairing or namespace depend. Empty if any may."""
+    ends = [
+        end for k in links(board) if name in (k.name, k.namespace) for end in (k.source, k.target)
+    ]
+    names = {end.partition("/")[0].partition("@")[0] for end in [name, *ends]} & set(board.readings)
+    carriers = set(board.carriers.values())
+    # A subscription whose target is not known may copy to a namespace that has not answered.
+    has_loose_end = any(
+        entity.address not in carriers
+        and is_replication(entity.address, reading.rules.get(entity.address, ()))
+        for reading in map(board.readings.__getitem__, names)
+        for subscriptions in reading.topics.values()
+        for entity in subscriptions
+    )
+    return [] if has_loose_end else sorted(names)
 
 
 def severity(link: Link, limits: Thresholds) -> Severity | None:
@@ -55,6 +79,8 @@ def _flow_link(board: Board, group: Topology, flow: Flow) -> Link:
         return _stamped(board, replace(link, detail=detail))
     if room is None:
         return _stamped(board, _without_subscription(board, link))
+    if fault := _rule_fault(board, group, link):
+        return replace(link, state=LinkState.MISSING, detail=fault)
     head = reading.heads.get(room.address) if reading.is_fresh("heads") else None
     if room.active == 0:
         idle = replace(link, state=LinkState.IDLE)
@@ -70,6 +96,15 @@ def _without_subscription(board: Board, link: Link) -> Link:
         return replace(link, detail="its rules have not been read")
     missing = "no replication subscription" if board.entity(source) else f"{source} does not exist"
     return replace(link, state=LinkState.MISSING, detail=missing)
+
+
+def _rule_fault(board: Board, group: Topology, link: Link) -> str | None:
+    """A subscription that selects nothing is empty, which would pass for idle."""
+    reading = board.readings[link.namespace]
+    rules = reading.rules.get(link.subscription or "") if reading.is_fresh("rules") else None
+    if rules is None or any(selects_originals(rule, group.marker) for rule in rules):
+        return None
+    return "its filter can never match" if rules else "its subscription has no rule"
 
 
 def _time_to_live(board: Board, subscription: Address) -> float | None:

@@ -69,6 +69,7 @@ def test_lag_near_the_time_to_live_is_critical(sandbox, cli):
     [finding] = cli.json("overview")["attention"]
     assert finding["severity"] == "critical"
     assert "near the 2m TTL" in finding["message"]
+    assert "CRIT BEHIND" in cli("lag", 0).out
 
 
 @pytest.mark.parametrize("name", ["repl-enqueue-time", "repl-enqueued-time"])
@@ -91,6 +92,29 @@ def test_a_missing_subscription_points_at_its_repair(sandbox, cli):
     sandbox.delete(CARRIER)
     [finding] = cli.json("overview")["attention"]
     assert (finding["rule"], finding["fix"]) == ("link-missing", "replicate apply orders")
+
+
+@pytest.mark.parametrize("rules", [[], ["replicated <> 1"], ["1=0"]])
+def test_a_subscription_that_selects_nothing_is_not_idle(sandbox, cli, rules):
+    sandbox.run(sandbox.entity(CARRIER).delete_rule, "rule")
+    for condition in rules:
+        sandbox.rule(CARRIER, "rule", condition, "SET replicated = 1")
+    found = link(cli)
+    assert (found["state"], found["lag_seconds"]) == ("missing", None)
+    assert ("can never match" if rules else "has no rule") in found["detail"]
+    assert "─ CRIT MISSING" in cli("topology", 0).out
+
+
+@pytest.mark.parametrize("name", ["geo", "dr", "east"])
+def test_an_outage_elsewhere_does_not_concern_a_name(sandbox, cli, name):
+    sandbox.fault("north", "outage")
+    assert cli(f"lag {name}", 0).err == ""
+
+
+def test_a_namespace_that_may_be_a_target_is_still_missed(sandbox, cli):
+    sandbox.topic("east/stock", "replicate-to-north")
+    sandbox.fault("north", "outage")
+    assert "north" in cli("lag east", 4).err
 
 
 def test_geo_dr_has_no_lag_and_geo_replication_has_its_metric(sandbox, cli):
