@@ -7,7 +7,7 @@ from typing import Any
 from sbconsole.commands.live import address_test, live, namespaces_matching
 from sbconsole.commands.status import dead_cell, entity_actions, rate_column, staleness, trend_cell
 from sbconsole.model.entities import Entity
-from sbconsole.model.reports import Block, Cell, Column, Report, Table, Tone, Toned
+from sbconsole.model.reports import Block, Cell, Column, Lines, Report, Table, Tone, Toned
 from sbconsole.model.text import command_line
 from sbconsole.model.times import show_duration
 from sbconsole.operations.attention import triage_line
@@ -16,6 +16,7 @@ from sbconsole.operations.spills import Side, spill_sides
 
 _SOON = 3_600.0
 _FAR_OFF = 30 * 86_400.0
+_UNSEEN = "A rate of ? is not zero: a spill that is consumed at once cannot be seen."
 
 
 @live(Reads.DEPTHS | Reads.REASONS | Reads.ARRIVALS, extras=Reads.RESOURCES | Reads.BACKFILL)
@@ -37,14 +38,14 @@ def spillover(board: Board, *, glob: str | None) -> Report:
     ]
     if sides:
         blocks.append(_side_table(board, sides))
+    if any(side.spilled_out_per_minute is None for side in sides):
+        blocks.append(Lines([Toned(_UNSEEN, Tone.MUTED)]))
     data = {"entities": (_record(board, entity) for entity in entities), "sides": sides}
     return Report(data, blocks, records="entities")
 
 
 def spill_rate(per_minute: float | None) -> str | None:
-    if per_minute is None:
-        return None
-    return f">={round(per_minute):,}/min" if per_minute else "none seen"
+    return None if per_minute is None else f">={round(per_minute):,}/min"
 
 
 def _record(board: Board, entity: Entity) -> dict[str, Any]:

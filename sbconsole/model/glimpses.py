@@ -52,8 +52,12 @@ class Arrivals(Struct, frozen=True):
     lag: float | None = None  # of the last copy, by its stamp
 
     @classmethod
-    def of(cls, page: Sequence[Message], at: datetime, marker: str, *, is_all: bool) -> Arrivals:
-        copies = [message for message in page if is_copy(message, marker)]
+    def of(
+        cls, page: Sequence[Message], at: datetime, marker: str, *, is_all: bool, is_parking: bool
+    ) -> Arrivals:
+        # Whatever a task parks is stamped, even if it never reached the partner.
+        counts = _is_marked if is_parking else is_copy
+        copies = [message for message in page if counts(message, marker)]
         if not copies:
             return cls(at)
 
@@ -113,5 +117,8 @@ class GeoLag(Struct, frozen=True):
 
 
 def is_copy(message: Message, marker: str) -> bool:
-    marked = any(str(name).lower() == marker.lower() for name in message.properties)
-    return marked or bool(hops(message))
+    return _is_marked(message, marker) or bool(hops(message))
+
+
+def _is_marked(message: Message, marker: str) -> bool:
+    return any(str(name).lower() == marker.lower() for name in message.properties)

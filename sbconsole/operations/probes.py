@@ -183,10 +183,19 @@ def _arrival_targets(board: Board, reading: Reading) -> list[Address]:
         if flow.target.namespace == reading.name
         and (group.pattern is not Pattern.ALL_ACTIVE or len(group.members) == 2)
     )
-    return [member for member in dict.fromkeys(members) if _landing_place(board, member)]
+    parking = (queue for queue in _parking_markers(board) if queue.namespace == reading.name)
+    return [place for place in dict.fromkeys([*members, *parking]) if _landing_place(board, place)]
+
+
+def _parking_markers(board: Board) -> dict[Address, str]:
+    """By parking queue. A spill that was parked stays in sight, however quick the consumer."""
+    spilling = (group for group in board.groups if group.pattern is Pattern.SPILLOVER)
+    return {group.parking_of(m): group.marker for group in spilling for m in group.members}
 
 
 async def _read_arrivals(visit: Visit, targets: Sequence[Address]) -> dict[str, Arrivals]:
+    parking = _parking_markers(visit.board)
+
     async def arrivals(member: Address) -> Arrivals | None:
         if (entity := _landing_place(visit.board, member)) is None:
             return None
@@ -194,7 +203,8 @@ async def _read_arrivals(visit: Visit, targets: Sequence[Address]) -> dict[str, 
         oldest, later = await visit.both_ends(Place(entity.address), depth)
         is_all = len(oldest) + len(later) >= depth
         page = oldest + later if is_all or not later else later
-        return Arrivals.of(page, visit.service_time, _marker(visit.board, member), is_all=is_all)
+        marker, at = parking.get(member) or _marker(visit.board, member), visit.service_time
+        return Arrivals.of(page, at, marker, is_all=is_all, is_parking=member in parking)
 
     # A quick consumer leaves few copies to be seen, so a sighting stands for its minute.
     found, cutoff = await _each(targets, arrivals), visit.service_time - _SIGHTING_KEEPS

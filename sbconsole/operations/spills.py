@@ -11,7 +11,10 @@ from sbconsole.operations.board import Board
 
 
 class Side(Struct, frozen=True):
-    """The rates and `bouncing` are lower bounds: a message that is gone cannot be peeked."""
+    """The rates and `bouncing` are lower bounds: a message that is gone cannot be peeked.
+
+    For the same reason a rate is never zero: where no spill was seen, it is unknown.
+    """
 
     group: str
     address: Address
@@ -34,7 +37,7 @@ def _side(board: Board, group: Topology, member: Address) -> Side:
     entity, parking = board.entity(member), board.entity(group.parking_of(member))
     incoming = _arrivals(board, member)
     # Among several partners, nothing that is counted says whose spill it was.
-    outgoing = _arrivals(board, partners[0]) if len(partners) == 1 else None
+    outgoing = _spill_into(board, group, partners[0]) if len(partners) == 1 else None
     reasons = board.readings[member.namespace].reasons.get(member)
     failed_again = 0 if entity and not entity.dead else reasons.copies if reasons else None
     bouncing = None if failed_again is None or not incoming else failed_again + incoming.bounced
@@ -43,12 +46,20 @@ def _side(board: Board, group: Topology, member: Address) -> Side:
         address=member,
         spills_to=partners,
         dead_letter=entity.dead_letter if entity else None,
-        spilled_out_per_minute=outgoing.per_minute if outgoing else None,
-        spilled_in_per_minute=incoming.per_minute if incoming else None,
+        spilled_out_per_minute=outgoing,
+        spilled_in_per_minute=_spill_into(board, group, member),
         bouncing=bouncing,
         parking=group.parking_of(member),
         parked=parking.active if parking else None,
     )
+
+
+def _spill_into(board: Board, group: Topology, member: Address) -> float | None:
+    """The greater and not the sum, as one message may be seen in both places."""
+    parking = group.parking_of(member)
+    is_own = [*map(group.parking_of, group.members)].count(parking) == 1
+    seen = (_arrivals(board, place) for place in ([member, parking] if is_own else [member]))
+    return max((each.per_minute for each in seen if each), default=0) or None
 
 
 def _arrivals(board: Board, member: Address) -> Arrivals | None:

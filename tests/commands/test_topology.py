@@ -59,7 +59,20 @@ def test_each_spillover_side_shows_its_spill_bounces_and_parking(sandbox, cli):
     east, west = cli.json("spillover")["sides"]
 
     assert (east["dead_letter"], east["spilled_out_per_minute"], east["bouncing"]) == (4, 3, 0)
-    assert (west["spilled_out_per_minute"], west["bouncing"], west["parked"]) == (0, 1, 5)
+    assert (west["spilled_out_per_minute"], west["bouncing"], west["parked"]) == (None, 1, 5)
+
+
+def test_a_spill_that_is_parked_at_once_still_has_a_rate(sandbox, cli):
+    cli.configure('[groups.q]\npattern = "spillover"\nmembers = ["east/q", "west/q"]')
+    cli("replicate apply q --yes", 0)
+    sandbox.seed("west/q-parking", [message(spillover="east/q")] * 9, age=600)
+    sandbox.seed("west/q-parking", [message(spillover="east/q")] * 4)
+    sandbox.seed("east/q-parking", message(**{"repl-sequence": "1"}))  # never spilled
+
+    east, west = cli.json("spillover")["sides"]
+
+    assert (east["spilled_out_per_minute"], west["spilled_out_per_minute"]) == (4, None)
+    assert "A rate of ? is not zero" in cli("spillover", 0).out
 
 
 def test_forward_chains_are_drawn_and_exported(sandbox, cli):
