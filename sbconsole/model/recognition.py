@@ -95,11 +95,12 @@ def _replicated(readings: Mapping[str, Reading]) -> Iterator[Topology]:
 def _carriers(readings: Mapping[str, Reading]) -> Iterator[tuple[Flow, Address]]:
     for reading in readings.values():
         for address, rules in reading.rules.items():
-            if address in reading.entities and is_replication(Address(address), rules):
-                subscription = Address(address)
+            subscription = Address(address)
+            replicates = is_replication(subscription, rules)
+            if address in reading.entities and (replicates or marker_of(rules)):
                 others = twins(readings, subscription.inlet)
                 named = [twin for twin in others if mentions(subscription, twin.namespace)]
-                if named or len(others) == 1:
+                if named or (replicates and len(others) == 1):
                     yield Flow(subscription.inlet, max(named or others, key=len)), subscription
 
 

@@ -35,6 +35,10 @@ SUBSCRIPTION_PREFIX = "replicate-to-"
 PARKING = "{name}-parking"
 CONSUMER = "main"
 
+_TELLS_OF_COPYING = re.compile(
+    r"repl(?![ay])|cop(y|ie)|mirror|(?<!a)sync|bridge|federat|forward|relay|outbound|(?<![a-z])hop"
+)
+
 Rules = Mapping[Address, Sequence[Rule]]
 """By subscription."""
 
@@ -132,7 +136,7 @@ class Topology(Struct, frozen=True):
                 and str(flow) not in self.subscriptions
             ]
             free = {a: r for a, r in rules.items() if a.inlet == source and a not in found.values()}
-            found |= _recognised(flows, free)
+            found |= _recognised(flows, free, self.marker)
         return {flow: found[flow] for flow in self.flows if flow in found}
 
     def expected(self, rules: Rules) -> list[Expected]:
@@ -202,8 +206,10 @@ def time_to_live_of(rules: Iterable[Rule]) -> float | None:
 
 
 def is_replication(subscription: Address, rules: Iterable[Rule]) -> bool:
-    name = subscription.subscription or ""
-    return name.startswith(SUBSCRIPTION_PREFIX) or marker_of(rules) is not None
+    """A rule that fills in a default also sets what it tests, so a name has to speak of copying."""
+    name, marker = subscription.subscription or "", marker_of(rules)
+    is_telling = marker is not None and _TELLS_OF_COPYING.search(f"{name} {marker}") is not None
+    return name.startswith(SUBSCRIPTION_PREFIX) or is_telling
 
 
 def mentions(subscription: Address, namespace: str) -> bool:
@@ -212,7 +218,7 @@ def mentions(subscription: Address, namespace: str) -> bool:
     return re.search(whole_word, subscription.subscription or "") is not None
 
 
-def _recognised(flows: Sequence[Flow], rules: Rules) -> dict[Flow, Address]:
+def _recognised(flows: Sequence[Flow], rules: Rules, marker: str) -> dict[Flow, Address]:
     """Subscriptions that were named by hand. Where it would be a guess, a flow gets none."""
     marked = [a for a in rules if marker_of(rules[a])]
     # A broken rule marks nothing, but its subscription's name can still give it away.
@@ -228,6 +234,7 @@ def _recognised(flows: Sequence[Flow], rules: Rules) -> dict[Flow, Address]:
         for address in marked
         if address not in found.values()
         and not (address.subscription or "").startswith(SUBSCRIPTION_PREFIX)
+        and (is_replication(address, rules[address]) or marker_of(rules[address]) == marker.lower())
     ]
     if len(unserved) == len(unclaimed) == 1:
         found[unserved[0]] = unclaimed[0]

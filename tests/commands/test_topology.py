@@ -47,6 +47,18 @@ def test_twins_without_replication_rules_are_no_group(sandbox, cli):
     assert groups(cli) == {}
 
 
+def test_a_rule_that_fills_in_a_default_is_not_replication(sandbox, cli):
+    for side in ("east", "west"):
+        sandbox.topic(f"{side}/jobs")
+        sandbox.subscription(
+            f"{side}/jobs/subscriptions/work", "priority IS NULL", "SET priority=1"
+        )
+    assert groups(cli) == {}
+
+    cli.configure('[groups.jobs]\npattern = "all-active"\nmembers = ["east/jobs", "west/jobs"]')
+    assert [link["subscription"] for link in cli.json("lag jobs")["links"]] == [None, None]
+
+
 def test_each_spillover_side_shows_its_spill_bounces_and_parking(sandbox, cli):
     for side in ("east", "west"):
         sandbox.queue(f"{side}/labels", dead_letter_on_expiry=True)
