@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
@@ -17,6 +18,7 @@ from sbconsole.model.reports import Column, Facts, Lines, Report, Table, Tone, T
 from sbconsole.model.text import command_line
 from sbconsole.operations.changes import Change
 from sbconsole.operations.context import Context
+from sbconsole.operations.failover import fences, intent
 from sbconsole.operations.runs import Run
 from sbconsole.store.journal import Entry, Event
 from sbconsole.store.ledger import Ledger
@@ -109,6 +111,9 @@ async def abandon(context: Context, *, run: str | None, last: bool) -> Change:
         for source, ledger in Ledger.all_of(context.journal, entry.run).items()
         if (numbers := ledger.in_both_places())
     ]
+    if entry.kind == intent.KIND:
+        with suppress(Refused):  # a run of another version can be abandoned too
+            loose_ends += fences.still_up(intent.state_of(context.journal, entry.run))
 
     async def execute(own: Run) -> Report:
         context.journal.reopen(entry.run)

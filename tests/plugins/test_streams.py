@@ -89,6 +89,17 @@ def test_a_key_becomes_the_session_and_headers_become_properties(sandbox, cli, s
     assert copy.message_id.endswith(f"-{copy.properties['stream-partition']}-0")
 
 
+def test_a_record_that_no_queue_can_take_is_parked_as_its_position(sandbox, cli):
+    for address in ("west/inbox", "west/parking"):
+        sandbox.queue(address)
+    topic = Topic(sandbox, cli)
+    cli.configure('parking = "west/parking"', under="tasks.ingest")
+    topic.write_keyed(b"odd", "ann", trace="x" * 70_000)
+    cli(RUN, expect=0)
+    [parked] = sandbox.messages("west/parking")
+    assert (parked.properties["stream-offset"], parked.dead_letter_reason) == (0, "TargetRejected")
+
+
 def test_a_second_run_starts_after_the_first(sandbox, cli, stream):
     sandbox.queue("west/inbox")
     stream.write("a", "b")

@@ -37,6 +37,10 @@ def live_pair(board: Board, name: str) -> Pair:
     raise unread(board, f"ARM cannot say where the alias {name} points now.")
 
 
+def points_at(board: Board, name: str, namespace: str) -> bool:
+    return any(pair.name == name and pair.primary == namespace for pair in board.pairs)
+
+
 def unread(board: Board, consequence: str, names: Sequence[str] | None = None) -> ServiceError:
     """`Throttled`, which a plan waits out, if that is why ARM gave no answer for some of them."""
     contacts = (board.readings[name].resource_contact for name in names or board.readings)
@@ -142,26 +146,32 @@ async def pair(primary: str, secondary: str, drive: Drive) -> None:
     drive.report("protected", True)
 
 
-async def verify_alias(drive: Drive) -> None:
+async def verify_alias(drive: Drive, intended_partner: str | None) -> None:
     context, name, course = drive.context, drive.request.name, drive.course
     reading = partial(calls.read, context, course.target)
     alias = _alias_on(await drive.persist(f"ARM to show {course.target}", reading), name)
     partner = context.settings.name_of(alias.partner) if alias.partner else None
-    if alias.role is AliasRole.SECONDARY or course.partner not in (None, partner):
+    if alias.role is AliasRole.SECONDARY or intended_partner not in (None, partner):
         raise ConsoleError(f"{course.target} is {alias.role} with {partner or 'no partner'}.")
     await verify.connect(drive, Address(course.target))
-    await _name_closed_entities(context, drive)
+    await _name_what_takes_no_sends(context, drive)
     protection = f"paired with {partner}." if partner else "UNPROTECTED until it is paired again."
     drive.report("primary", course.target, f"{name} points at {course.target}, {protection}")
     drive.report("secondary", partner)
     drive.report("protected", partner is not None)
 
 
-async def _name_closed_entities(context: Context, drive: Drive) -> None:
+async def _name_what_takes_no_sends(context: Context, drive: Drive) -> None:
     """A fence is copied to the secondary like any other setting, and outlives the failover."""
     target = drive.course.target
     board = await context.monitor.read(Reads.DEPTHS | Reads.RESOURCES, [target])
-    for address, entity in board.readings[target].entities.items():
+    reading = board.readings[target]
+    for archive in drive.state.results.get("archives", ()) if reading.contact.ok else ():
+        inlet = Address(archive["source"].partition(" --")[0]).inlet.with_namespace(target)
+        if inlet not in reading.entities:
+            said = f"There is no {inlet}. Create it, or send its archives to another entity."
+            drive.remark(f"lacking {inlet}", said)
+    for address, entity in reading.entities.items():
         if not entity.definition.accepts_sends and not entity.address.subscription:
             opening = command_line("unfence", address, "--sends")
             drive.remark(f"closed {address}", f"{address} refuses sends. To open it: {opening}")

@@ -19,6 +19,7 @@ from sbconsole.model.entities import Entity, Kind
 from sbconsole.model.errors import ConsoleError, NotFound
 from sbconsole.model.resources import AliasRole
 from sbconsole.model.text import count_of
+from sbconsole.operations.board import Reads
 from sbconsole.operations.failover import calls, fences, inventory
 from sbconsole.operations.failover.drive import Drive
 from sbconsole.operations.failover.vault import Vault
@@ -52,6 +53,7 @@ class Clearing:
             for queue in fences.upstream_first(entities):
                 if target := inventory.way_across(queue, twins.get(queue.address.path)):
                     await _move(drive, vault, queue, target)
+            await drive.context.monitor.read(Reads.DEPTHS, [self.keeper])  # in case it dies next
         doubts = []
         for family in inventory.families(entities):
             doubts += await self._secure(drive, vault, family[0].address)

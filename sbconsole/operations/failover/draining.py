@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 
+from sbconsole.config.hooks import Point
 from sbconsole.model.entities import Kind
 from sbconsole.model.errors import ConsoleError
 from sbconsole.model.text import count_of
+from sbconsole.operations.board import Reads
+from sbconsole.operations.context import Context
 from sbconsole.operations.failover import aliases, fences
 from sbconsole.operations.failover.clearing import list_entities
 from sbconsole.operations.failover.drive import Drive, TimedOut
+from sbconsole.operations.failover.hooks import hook_steps
+from sbconsole.operations.failover.intent import Request
+from sbconsole.operations.failover.procedure import Step
 
 PATIENCE = 120.0
 
@@ -24,6 +31,7 @@ async def drain(drive: Drive) -> None:
     try:
         await fences.fence(drive, await list_entities(drive, source))
         await _await_consumers(drive)
+        await drive.context.monitor.read(Reads.DEPTHS, [source])  # stored, in case it dies now
         if not drive.request.force:
             await aliases.await_sync(drive)
     except ConsoleError:
@@ -51,7 +59,14 @@ async def _await_consumers(drive: Drive) -> None:
         await drive.wait(f"consumers to empty {source}", outstanding, PATIENCE)
 
 
-async def fail_over(drive: Drive) -> None:
+def switch_steps(context: Context, request: Request, home: str) -> Iterator[Step]:
+    summary = f"{'Forced' if request.force else 'Safe'} failover: point {request.name} at {home}."
+    yield Step("failover", summary, _fail_over, irreversible=True)
+    yield Step("unfence", f"Allow sends on {home}, which copied the fences.", _unfence)
+    yield from hook_steps(context, request, Point.PUBLISHERS, Point.CONSUMERS)
+
+
+async def _fail_over(drive: Drive) -> None:
     """The secondary has copied the fences, which from now on are its own."""
     state, course = drive.state, drive.course
     for address in fences.raised_in(drive, course.source):
@@ -60,5 +75,5 @@ async def fail_over(drive: Drive) -> None:
     await aliases.fail_over(drive)
 
 
-async def unfence(drive: Drive) -> None:
+async def _unfence(drive: Drive) -> None:
     await fences.lift(drive, fences.raised_in(drive, drive.course.target))

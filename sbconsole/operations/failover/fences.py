@@ -14,7 +14,7 @@ from sbconsole.model.entities import Entity, Kind
 from sbconsole.model.errors import NotFound
 from sbconsole.model.text import command_line, count_of
 from sbconsole.operations.failover.drive import Drive, TimedOut
-from sbconsole.operations.failover.intent import Fence, State
+from sbconsole.operations.failover.intent import Action, Fence, State
 
 _FENCED = {"Active": "SendDisabled", "ReceiveDisabled": "Disabled"}
 _FORWARDING_PATIENCE = 10.0
@@ -101,9 +101,14 @@ def raised_in(drive: Drive, namespace: str) -> list[Address]:
 
 
 def still_up(state: State) -> list[str]:
+    is_meant = state.request.action is Action.FAILOVER and "verify" in state.done
     return [
         f"Still fenced: {address}, which was {fence.status}. "
-        f"To lift it: {command_line('unfence', address)}"
+        + (
+            "The failback lifts it."
+            if is_meant
+            else f"To lift it: {command_line('unfence', address)}"
+        )
         for address, fence in reversed(state.fences.items())
     ]
 

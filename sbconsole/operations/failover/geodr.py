@@ -10,15 +10,13 @@ from sbconsole.model.errors import Refused
 from sbconsole.model.pairs import GEO_DR
 from sbconsole.model.plans import Refusal
 from sbconsole.model.readings import Health, Reading
-from sbconsole.model.text import command_line, count_of
-from sbconsole.model.times import age, show_duration
 from sbconsole.operations.board import Board, Reads
 from sbconsole.operations.context import Context
-from sbconsole.operations.failover import aliases, homecoming
+from sbconsole.operations.failover import aliases, homecoming, stranding
 from sbconsole.operations.failover.drive import Drive
 from sbconsole.operations.failover.hooks import hook_steps
 from sbconsole.operations.failover.intent import Action, Course, Request, State
-from sbconsole.operations.failover.procedure import Cost, Procedure, Side, Step, Toll
+from sbconsole.operations.failover.procedure import Procedure, Side, Step
 
 
 async def prepare(context: Context, request: Request, earlier: State | None) -> Procedure:
@@ -30,22 +28,21 @@ async def prepare(context: Context, request: Request, earlier: State | None) -> 
     namespaces = [name for name in (source, target) if name in context.settings.namespaces]
     board = await context.monitor.read(Reads.DEPTHS, namespaces)
     old = board.readings.get(source, Reading(source))
-    stranded = _stranded(old)
-    is_safe_to_come = not request.force and not _has_switched(board, request.name, target)
+    is_safe_to_come = not request.force and not aliases.points_at(board, request.name, target)
     return Procedure(
         f"{'Force' if request.force else 'Fail'} {request.name} over from {source} to {target}",
         course,
         namespaces,
         [
             Side(
-                source, "primary, DOWN" if _is_down(old) else "primary", "alone, with its messages"
+                source,
+                "primary, DOWN" if stranding.is_down(old) else "primary",
+                "alone, with its messages",
             ),
             Side(target, "secondary", "primary, UNPROTECTED"),
         ],
         _steps(context, request, course, old),
-        Cost(
-            stranded, Toll(0, f"unless {source} never comes back" if stranded.messages != 0 else "")
-        ),
+        stranding.cost(old),
         warnings=list(_warnings(request, old)),
         refusals=list(_against_safe(board, request, course, old)) if is_safe_to_come else [],
         data={"forced": request.force},
@@ -61,29 +58,6 @@ def _course(board: Board, name: str) -> Course:
         )
     aliases.live_resource(board, pair.secondary)  # the call goes to it
     return Course(GEO_DR, pair.primary, pair.secondary)
-
-
-def _has_switched(board: Board, name: str, target: str) -> bool:
-    return any(pair.name == name and pair.primary == target for pair in board.pairs)
-
-
-def _is_down(reading: Reading) -> bool:
-    return reading.contact.health is reading.resource_contact.health is Health.UNREACHABLE
-
-
-def _stranded(old: Reading) -> Toll:
-    if old.read_at is None:
-        return Toll(None, f"whatever {old.name} holds stays there, and it was never read")
-    held, dead = sum(entity.held for entity in old.entities.values()), old.dead or 0
-    kinds = f" ({held - dead:,} waiting, {dead:,} dead)" if dead else ""
-    as_of = _as_of(old)
-    return Toll(held, f"they stay on {old.name}{kinds}{as_of}" if held else as_of.lstrip(", "))
-
-
-def _as_of(reading: Reading) -> str:
-    if reading.contact.ok or reading.read_at is None:
-        return ""
-    return f", as of {show_duration(age(reading.read_at))} ago"
 
 
 def _steps(context: Context, request: Request, course: Course, old: Reading) -> list[Step]:
@@ -104,15 +78,11 @@ def _steps(context: Context, request: Request, course: Course, old: Reading) -> 
 
 
 async def _verify(old: Reading, drive: Drive) -> None:
-    await aliases.verify_alias(drive)
+    await aliases.verify_alias(drive, None)
     name, source = drive.request.name, old.name
     if old.contact.ok:  # senders went on reaching it while Azure worked
         old = (await drive.context.monitor.read(Reads.DEPTHS, [source])).readings[source]
-    count = _stranded(old).messages
-    left = "whatever it held" if count is None else count_of(count, "message") + _as_of(old)
-    rescue = command_line("move", source, drive.course.target)
-    said = f"Left on {source}: {left}. To rescue: {rescue}"
-    drive.report("stranded", count, "" if count == 0 and old.contact.ok else said)
+    stranding.report(drive, old)
     drive.remark("next", f"Once {source} is well: failback {name}, or to stay: reprotect {name}")
 
 
@@ -122,7 +92,7 @@ def _warnings(request: Request, old: Reading) -> Iterator[str]:
         pending = alias.pending_operations if alias and old.resource_contact.ok else None
         count = "an unknown number" if pending is None else f"{pending:,}"
         yield f"Entity changes that have not been copied are lost: {count}."
-    elif old.contact.health is Health.UNREACHABLE and not _is_down(old):
+    elif old.contact.health is Health.UNREACHABLE and not stranding.is_down(old):
         yield f"{old.name} does not answer. If a safe failover fails: {aliases.forced(request)}"
     yield f"Connected clients may stay on {old.name} until they reconnect."
 
@@ -130,7 +100,7 @@ def _warnings(request: Request, old: Reading) -> Iterator[str]:
 def _against_safe(
     board: Board, request: Request, course: Course, old: Reading
 ) -> Iterator[Refusal]:
-    if _is_down(old):
+    if stranding.is_down(old):
         why = f"{old.name} is unreachable, and a safe failover needs it."
     elif not aliases.in_one_subscription(board, course.source, course.target):
         why = "A safe failover needs both namespaces in one subscription."

@@ -43,8 +43,9 @@ async def prepare(context: Context, request: Request, earlier: State | None) -> 
     reading = (await context.monitor.read(Reads.DEPTHS, [name])).readings[name]
     resource, source, target = reading.resource, course.source, course.target
     lag = await _lag(context, resource) if resource and request.force else None
-    is_promoting = resource and _stage(target, resource) in (Stage.UNDER_WAY, Stage.DONE)
-    is_down = reading.contact.health is Health.UNREACHABLE and not is_promoting
+    stage = resource and _stage(target, resource)
+    is_silent = reading.contact.health is Health.UNREACHABLE
+    is_down = is_silent and stage not in (Stage.UNDER_WAY, Stage.DONE)
     state = (resource and _replica(resource, target).state) or "Ready"
     way = "back" if request.action is Action.FAILBACK else "over"
     return Procedure(
@@ -57,10 +58,19 @@ async def prepare(context: Context, request: Request, earlier: State | None) -> 
         ],
         list(_steps(context, request, course)),
         _forced_cost(resource, lag) if request.force else Cost(),
-        warnings=["Sends and receives are refused during the promotion, which takes minutes."],
+        warnings=list(_warnings(request, is_promoting=stage is Stage.UNDER_WAY)),
         refusals=list(_against_planned(request, reading)) if is_down else [],
         data={"forced": request.force, "lag_seconds": lag and lag.seconds},
     )
+
+
+def _warnings(request: Request, *, is_promoting: bool) -> Iterator[str]:
+    yield "Sends and receives are refused during the promotion, which takes minutes."
+    if is_promoting and not request.force:
+        yield (
+            "A planned promotion has begun, and cannot end while the old region is down. "
+            f"If it is: {aliases.forced(request)}"
+        )
 
 
 def _future_of_source(request: Request) -> str:

@@ -17,7 +17,14 @@ from sbconsole.model.text import count_of
 from sbconsole.model.times import show_duration
 from sbconsole.operations.board import Reads
 from sbconsole.operations.context import Context
-from sbconsole.operations.failover import aliases, draining, inventory, pairing
+from sbconsole.operations.failover import (
+    aliases,
+    cut_short,
+    draining,
+    inventory,
+    pairing,
+    stranding,
+)
 from sbconsole.operations.failover.clearing import Clearing
 from sbconsole.operations.failover.hooks import hook_steps
 from sbconsole.operations.failover.intent import Action, Course, Request, State, past_runs
@@ -35,22 +42,24 @@ async def prepare(context: Context, request: Request, earlier: State | None) -> 
     live, other = course.source, course.target if is_failback else str(course.partner)
     if chosen not in (None, other):
         raise Refused(f"The unfinished run goes to {other}. Finish it, or: journal abandon --last")
-    await context.monitor.read(Reads.DEPTHS, [live, other])
+    board = await context.monitor.read(Reads.DEPTHS, [live, other])
+    if earlier and earlier.can_be_cut_short and stranding.is_down(board.readings[live]):
+        return cut_short.procedure(context, request, earlier)
     steps = [*_pairing_steps(request, course, live, other)]
     steps += _return_steps(context, request, course) if is_failback else []
-    steps.append(
-        Step("verify", f"Read the roles, and connect to {course.target}.", aliases.verify_alias)
-    )
+    verify = partial(aliases.verify_alias, intended_partner=course.partner)
+    steps.append(Step("verify", f"Read the roles, and connect to {course.target}.", verify))
     to_do = [step.name for step in steps if not earlier or step.name not in earlier.done]
     outlook = await _outlook(context, request, course, other, to_do)
     if is_failback:
         await _add_return(context, request, course, to_do, outlook)
+    pairing.judge_unseen(request, outlook)
     title = f"Fail {request.name} back from" if is_failback else f"Protect {request.name}: pair"
     return Procedure(
         f"{title} {live} {'to' if is_failback else 'with'} {other}",
         course,
         [live, other],
-        _sides(context, request, course, other),
+        _sides(context, request, course, other, to_do),
         steps,
         _cost(context, request, course, outlook, to_do),
         outlook.blocks,
@@ -88,6 +97,12 @@ def _course(context: Context, request: Request, chosen: str | None) -> Course:
         raise Refused(f"{name} points at {live} already.")
     if pair.secondary not in (None, other):
         raise Refused(f"{name} is paired with {pair.secondary}, not with {other}.")
+    former = _former_primaries(context, pair)
+    if request.to and former and other not in (*former, pair.secondary):
+        raise Refused(
+            f"The old primary of {name} is {' or '.join(sorted(former))}, so {other} is left as it "
+            f"is. To pair with an empty namespace: {request.action} {name} --partner {other}"
+        )
     aliases.live_resource(board, live)
     if board.readings.get(other, Reading(other)).resource_contact.health is Health.UNREACHABLE:
         way = f"To pair with an empty namespace meanwhile: reprotect {name} --partner NAMESPACE"
@@ -113,14 +128,22 @@ def _former_primary(context: Context, request: Request, pair: Pair) -> str:
             hint = "" if pair.secondary else f" To pair it: reprotect {name}"
             raise Refused(f"{name} is at home, on {pair.primary}.{hint}")
         return state.course.source
-    reigns = (r for reading in context.monitor.board.readings.values() for r in reading.reigns)
-    former = {reign.primary for reign in reigns if reign.alias == name} - {pair.primary}
-    if len(former) == 1:
+    if len(former := _former_primaries(context, pair)) == 1:
         return former.pop()
-    raise Refused(
-        f"{name} points at {pair.primary}, and no failover to it is on record here. Name the old "
-        f"primary: {request.line(to=pair.secondary or 'NAMESPACE')}"
-    )
+    unknown = f"{name} points at {pair.primary}, and no failover to it is on record here."
+    if pair.secondary:
+        raise Refused(
+            f"{unknown} It is paired, and may be at home with nothing to do. Only if its home is "
+            f"{pair.secondary}: {request.line(to=pair.secondary)}"
+        )
+    raise Refused(f"{unknown} Name the old primary: {request.line(to='NAMESPACE')}")
+
+
+def _former_primaries(context: Context, pair: Pair) -> set[str]:
+    reigns = (r for reading in context.monitor.board.readings.values() for r in reading.reigns)
+    former = {reign.primary for reign in reigns if reign.alias == pair.name}
+    former |= {state.course.source for _, state in past_runs(context.journal, pair.name)}
+    return former - {str(pair.primary)}
 
 
 def _last_arrival(context: Context, name: str, primary: str) -> tuple[State, datetime] | None:
@@ -155,10 +178,7 @@ def _return_steps(context: Context, request: Request, course: Course) -> Iterato
     yield from hook_steps(context, request, Point.BEFORE)
     summary = f"Stop sends to {live}. Wait while its backlog falls, for up to {longest}."
     yield Step("drain", summary, draining.drain)
-    summary = f"{'Forced' if request.force else 'Safe'} failover: point {request.name} at {home}."
-    yield Step("failover", summary, draining.fail_over, irreversible=True)
-    yield Step("unfence", f"Allow sends on {home}, which copied the fences.", draining.unfence)
-    yield from hook_steps(context, request, Point.PUBLISHERS, Point.CONSUMERS)
+    yield from draining.switch_steps(context, request, home)
     summary = f"Move what is left in {live}'s queues to {home}, and archive the rest."
     yield Step("rescue-leftovers", summary, leftovers.rescue, irreversible=True)
     if course.partner:
@@ -214,8 +234,12 @@ async def _add_return(
             outlook.refusals.append(Refusal(f"{why} Give: {aliases.forced(request)}", "--force"))
     if "delete-leftovers" in to_do and (held := await pairing.entities_of(context, live)):
         asked = {refusal.flag for refusal in outlook.refusals}
-        guards = pairing.guards(request, live, list(inventory.obstacles(held)))
+        outlook.unseen += inventory.unseen(held)
+        guards = pairing.deletion_guards(request, live)
         outlook.refusals += [guard for guard in guards if guard.flag not in asked]
+        sides = f"{home}, and later on {live}," if "delete" in to_do else live
+        said = f"Every entity on {sides} is deleted. Pairing then copies them from the other side."
+        outlook.warnings.insert(0, said)
     if not course.partner:
         name = request.name
         outlook.warnings.append(
@@ -223,8 +247,11 @@ async def _add_return(
         )
 
 
-def _sides(context: Context, request: Request, course: Course, other: str) -> list[Side]:
-    live, is_paired = course.source, other not in course.clears and not request.partner
+def _sides(
+    context: Context, request: Request, course: Course, other: str, to_do: Sequence[str]
+) -> list[Side]:
+    live = course.source
+    is_paired = "pair" not in to_do or (other not in course.clears and not request.partner)
     reading = context.monitor.board.readings[other]
     holds = count_of(len(reading.entities), "entity", "entities")
     was = (
@@ -235,6 +262,8 @@ def _sides(context: Context, request: Request, course: Course, other: str) -> li
     before = "primary" if is_paired else "primary, UNPROTECTED"
     if request.action is Action.REPROTECT:
         return [Side(live, before, "primary"), Side(other, was, "secondary")]
+    if "failover" not in to_do:
+        before, was = "alone, fenced", "primary, UNPROTECTED"
     if course.partner:
         return [Side(live, before, "secondary"), Side(other, was, "primary")]
     return [Side(live, before, "alone, fenced"), Side(other, was, "primary, UNPROTECTED")]
@@ -245,22 +274,25 @@ def _cost(
 ) -> Cost:
     survey = outlook.survey
     moving = survey.movable if request.stranded != "archive" else 0
-    archived, doubts = survey.messages - moving, list(survey.doubts)
-    is_counted = True
+    archived, is_counted = survey.messages - moving, True
     if "rescue-leftovers" in to_do:
         reading = context.monitor.board.readings[course.source]
         is_counted = reading.contact.ok
         archived += sum(
-            entity.dead if entity.kind is Kind.QUEUE else entity.held
+            entity.dead
+            if entity.kind is Kind.QUEUE and entity.definition.accepts_receives
+            else entity.held
             for entity in reading.entities.values()
         )
-        doubts += inventory.obstacles(reading.entities.values()) if course.partner else ()
+    doomed = sum(holding.messages for holding in outlook.unseen)
+    archived = max(0, archived - doomed)
+    lost = f"at least {doomed:,}, counted" if doomed else "whatever is"
     fate = "archived, and not delivered until you send them"
     if is_counted and not archived:
         when = "once" if request.stranded else "if"
         fate = f"{when} the {moving:,} below are moved" if moving else ""
     return Cost(
         Toll(archived if is_counted else None, fate),
-        Toll(None, "whatever is where no peek reaches") if doubts else Toll(0),
+        Toll(None, f"{lost} where no peek reaches") if outlook.unseen else Toll(0),
         Toll(moving, "at most, if they were sent again since; ids are kept" if moving else ""),
     )

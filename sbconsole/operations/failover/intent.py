@@ -103,6 +103,11 @@ class State(Struct):
     remarks: dict[str, str] = field(default_factory=dict)
     incomplete: bool = False
 
+    @property
+    def can_be_cut_short(self) -> bool:
+        """A Geo-DR failback that has paired can get home without the side that it leaves."""
+        return self.request.action is Action.FAILBACK and "pair" in self.done
+
 
 def claim_on(name: str) -> str:
     return f"the roles of {name}"
@@ -122,7 +127,11 @@ def open_run(journal: Journal, request: Request) -> tuple[str, State] | None:
             state = state_of(journal, entry.run)
             if state.request.action is request.action:
                 return entry.run, state
-            raise Refused(journal.conflict([claim_on(request.name)]))
+            conflict = str(journal.conflict([claim_on(request.name)]))
+            if state.can_be_cut_short and entry.status != "running":
+                forced = state.request.line(force=True, accept_data_loss=True, stop_after=None)
+                conflict += f"\nIf {state.course.source} is down, finish it with: {forced}"
+            raise Refused(conflict)
     return None
 
 

@@ -12,6 +12,7 @@ from sbconsole.amqp.message import Message, State
 from sbconsole.model.address import Address, Place, SubQueue
 from sbconsole.model.entities import Entity, Kind
 from sbconsole.model.errors import Denied, Rejected, Unavailable
+from sbconsole.model.text import command_line, count_of
 from sbconsole.operations.context import Context
 from sbconsole.operations.failover.fences import upstream_first
 from sbconsole.operations.peek import scan
@@ -56,15 +57,6 @@ def obstacle(entity: Entity, place: Place) -> str | None:
     return None
 
 
-def obstacles(entities: Iterable[Entity]) -> Iterator[str]:
-    """What settings alone foretell, of entities that will be peeked later."""
-    for entity in entities:
-        if entity.kind is not Kind.TOPIC and not entity.definition.accepts_receives:
-            yield f"{entity.address} cannot be peeked, as it is {entity.definition.status}."
-        else:
-            yield from filter(None, (obstacle(entity, place) for place in places_of(entity)))
-
-
 def way_across(entity: Entity, twin: Entity | None) -> Address | None:
     """The queue on the other side that can take this one's messages as they are."""
     if twin is None or not entity.kind is twin.kind is Kind.QUEUE or entity.forwards_to:
@@ -98,7 +90,7 @@ class Holding:
 @dataclass(frozen=True)
 class Survey:
     holdings: Sequence[Holding] = ()
-    doubts: Sequence[str] = ()
+    unseen: Sequence[Holding] = ()
 
     @property
     def messages(self) -> int:
@@ -128,13 +120,13 @@ async def survey(
         for task in looks:
             task.cancel()
         await asyncio.gather(*looks, return_exceptions=True)
-    return Survey([h for h in found if h.messages], [h.doubt for h in found if h.doubt])
+    return Survey([h for h in found if h.messages], [h for h in found if h.doubt])
 
 
 async def _holding(context: Context, entity: Entity, place: Place, has_way: bool) -> Holding:
     counted, holding = count_in(entity, place), Holding(place)
     if why := obstacle(entity, place):
-        return Holding(place, counted, doubt=why)
+        return _unseen(entity, place, why)
     at = context.service_time(place.address.namespace)
     try:
         async with aclosing(scan(context, place)) as pages:
@@ -150,8 +142,28 @@ async def _holding(context: Context, entity: Entity, place: Place, has_way: bool
                     holding.movable += unseen if has_way else 0
                     break
     except CANNOT_PEEK as error:
-        return Holding(place, counted, doubt=f"{place} cannot be peeked. {error}")
+        return _unseen(entity, place, f"{place} cannot be peeked. {error}")
     return holding
+
+
+def unseen(entities: Iterable[Entity]) -> Iterator[Holding]:
+    """What settings alone foretell, of entities that will be peeked later."""
+    for entity in entities:
+        is_closed = entity.kind is not Kind.TOPIC and not entity.definition.accepts_receives
+        for place in places_of(entity):
+            if is_closed and (count_in(entity, place) or not place.is_dead_letters):
+                status = entity.definition.status
+                yield _unseen(entity, place, f"{place} cannot be peeked, as it is {status}.")
+            elif why := obstacle(entity, place):
+                yield _unseen(entity, place, why)
+
+
+def _unseen(entity: Entity, place: Place, why: str) -> Holding:
+    if counted := count_in(entity, place):
+        why += f" It counts {count_of(counted, 'message')}."
+        if not entity.definition.accepts_receives:
+            why += f" To save them, first: {command_line('unfence', entity.address, '--receives')}."
+    return Holding(place, counted, doubt=why)
 
 
 def in_brief(sentences: Sequence[str]) -> str:

@@ -33,6 +33,8 @@ class Outlook:
 
     survey: Survey = field(default_factory=Survey)
     lacking: list[str] = field(default_factory=list)
+    unseen: list[Holding] = field(default_factory=list)
+    """On either side: what would be deleted although it cannot be peeked."""
     blocks: list[Block] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
@@ -76,14 +78,24 @@ async def entities_of(context: Context, namespace: str) -> list[Entity]:
     return list(reading.entities.values())
 
 
-def guards(request: Request, namespace: str, doubts: Sequence[str]) -> Iterator[Refusal]:
+def deletion_guards(request: Request, namespace: str) -> Iterator[Refusal]:
     """For a namespace whose entities would be deleted."""
     if not request.delete_entities:
         reason = f"Pairing needs {namespace} empty, and it has entities. Give --delete-entities."
         yield Refusal(f"{reason} Or pair with a fresh namespace: --partner", "--delete-entities")
-    if doubts and not request.accept_data_loss:
-        reason = f"{inventory.in_brief(doubts)} To delete what may be there: --accept-data-loss"
-        yield Refusal(reason, "--accept-data-loss")
+
+
+def judge_unseen(request: Request, outlook: Outlook) -> None:
+    """One flag accepts them all, so an idle forwarder must not hide a place that holds messages."""
+    counted = [str(holding.doubt) for holding in outlook.unseen if holding.messages]
+    idle = [str(holding.doubt) for holding in outlook.unseen if not holding.messages]
+    outlook.warnings[:0] = [f"WOULD BE LOST: {doubt}" for doubt in counted]
+    if request.accept_data_loss and idle:
+        outlook.warnings.append(f"Deleted unseen, with counts of zero: {inventory.in_brief(idle)}")
+    if outlook.unseen and not request.accept_data_loss:
+        doubts = inventory.in_brief([*counted, *idle])
+        reason = f"{doubts} To delete what may be there: --accept-data-loss"
+        outlook.refusals.append(Refusal(reason, "--accept-data-loss"))
 
 
 async def of_old_primary(
@@ -95,7 +107,7 @@ async def of_old_primary(
     survey = await inventory.survey(context, entities, kept)
     paths = {(entity.address.path, entity.kind) for entity in kept}
     lacking = [e.address.path for e in entities if (e.address.path, e.kind) not in paths]
-    outlook = Outlook(survey, lacking, refusals=list(guards(request, old, survey.doubts)))
+    outlook = Outlook(survey, lacking, [*survey.unseen], refusals=[*deletion_guards(request, old)])
     if survey.holdings:
         outlook.blocks.append(_table(old, survey.holdings, request.stranded))
     if survey.holdings and not request.stranded:
@@ -112,8 +124,6 @@ async def of_old_primary(
         outlook.warnings.append(f"Traffic still reaches {old}, and will be refused: {traffic}.")
     if request.stranded == "move":
         outlook.warnings += _deduplicating(kept, survey)
-    if request.accept_data_loss and survey.doubts:
-        outlook.warnings.append(f"Deleted unseen: {inventory.in_brief(survey.doubts)}")
     return outlook
 
 

@@ -54,5 +54,7 @@ def test_a_planned_promotion_that_never_ends_is_unknown_and_can_be_forced(sandbo
     sandbox.fault("geo", "stuck-replication")
     with impatient():
         assert f"If it cannot wait: {FORCED}" in cli("failover geo --yes", 6).err
+    sandbox.fault("geo", "outage")
+    assert FORCED in cli.json("failover geo --dry-run")["warnings"][1]
     cli(f"{FORCED} --yes", 0)
     assert roles(sandbox, "geo") == AWAY

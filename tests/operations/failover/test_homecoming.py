@@ -182,3 +182,53 @@ def test_the_runbook_for_a_region_that_is_down(sandbox, cli):
         cli(f"{line} --yes", 0)
     assert sandbox.ids("dr-west/orders") == ["m1", "m2", "m3"]
     assert roles(sandbox) == ("dr-west", "dr-east")
+
+
+@pytest.mark.parametrize("step", ["pair", "drain"])
+def test_a_primary_that_dies_during_the_failback_is_left_behind(sandbox, cli, away, step):
+    cli(f"failback dr --stranded move --delete-entities --yes --stop-after {step}", 4)
+    sandbox.fault("dr-west", "outage")
+    forced = cli("journal resume --last --yes", 3).err.partition("To force it: ")[2].strip()
+    assert forced in cli("failover dr --force --accept-data-loss --yes", 3).err
+    assert cli.json(f"{forced} --yes", 4)["stranded"] == 5
+    assert roles(sandbox) == ("dr-east", None)
+    sandbox.send("dr/orders", "new")
+    sandbox.fault("dr-west", "heal")
+    cli("reprotect dr --stranded move --delete-entities --yes", 0)
+    assert sandbox.ids("dr-east/orders") == ["new", "m1", "m2", "m3", "m4", "m5"]
+
+
+def test_the_fences_are_lifted_although_the_old_side_died_after_the_switch(sandbox, cli, away):
+    cli(f"{FAILBACK} --stop-after failover", 4)
+    sandbox.fault("dr-west", "outage")
+    assert "reprotect dr" in cli("journal resume --last --yes", 4).out
+    assert sandbox.entity("dr-east/orders").settings.status == "Active"
+
+
+def test_abandoning_a_failback_names_its_fences(cli, away):
+    cli(f"{FAILBACK} --stop-after drain", 4)
+    assert "unfence dr-west/orders" in cli("journal abandon --last --yes", 0).err
+
+
+def test_idle_forwarders_do_not_hide_messages_that_would_be_lost(sandbox, cli, away):
+    for number in range(4):
+        sandbox.queue(f"dr-east/intake{number}", forward_to="orders")
+    sandbox.queue("dr-west/paused", status="ReceiveDisabled")
+    sandbox.seed("dr-west/paused", 3)
+    assert "unfence dr-west/paused --receives" in cli(FAILBACK, 3).err
+    plan = cli(f"{FAILBACK} --accept-data-loss --dry-run", 0).out
+    assert re.search(r"Lost +unknown: at least 3", plan)
+    assert "WOULD BE LOST: dr-west/paused" in plan
+
+
+@pytest.mark.parametrize("scenario", ["blank"])
+def test_a_namespace_that_was_never_the_primary_is_not_emptied(sandbox, cli, away):
+    sandbox.queue("east/unrelated")
+    assert "The old primary of dr is dr-east" in cli(f"{REPROTECT} --to east", 3).err
+    assert paths(sandbox, "east") == ["unrelated"]
+
+
+def test_an_archive_with_nowhere_to_go_says_so(sandbox, cli, away):
+    sandbox.queue("dr-east/only-here")
+    sandbox.seed_dead("dr-east/only-here", 1)
+    assert "There is no dr-west/only-here. Create it" in cli(REPROTECT, 0).out

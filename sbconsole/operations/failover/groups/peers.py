@@ -57,6 +57,7 @@ def _chosen(roster: Roster, request: Request) -> Address:
         return roster.member(request.member)
     members = roster.group.members
     out = [member for member in members if roster.is_out(member)]
+    out = out or [member for member in members if roster.failovers_from(member)]
     if request.action is Action.FAILBACK and len(out) == 1:
         return out[0]
     choices = (

@@ -23,6 +23,7 @@ from sbconsole.operations.transfer import guards
 from sbconsole.operations.transfer.survey import survey
 
 _SAMPLE = Selection(limit=25)
+_SCHEDULED_ON_A_TOPIC = " They are scheduled, and reach its subscriptions only when they are due."
 
 
 class Rescue:
@@ -183,7 +184,8 @@ class Rescue:
                 kinds = [count_of(waiting, "message")] * bool(waiting)
                 kinds += [count_of(entity.dead, "dead letter")] * bool(entity.dead)
                 look = command_line("peek" if waiting else "triage", address)
-                said = f"Left on {address}: {' and '.join(kinds)}. To see them: {look}"
+                why = _SCHEDULED_ON_A_TOPIC if entity.kind is Kind.TOPIC else ""
+                said = f"Left on {address}: {' and '.join(kinds)}.{why} To see them: {look}"
                 drive.remark(f"left {address}", said if kinds else "", incomplete=waiting > 0)
         drive.report("stranded", stranded)
 

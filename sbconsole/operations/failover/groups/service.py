@@ -94,15 +94,23 @@ class Return:
     def warnings(self, is_resumed: bool) -> Iterator[str]:
         if not (is_resumed or self.roster.is_out(self.member)):
             yield f"Nothing shows that {self.member} is out of service. The hooks run all the same."
+        yield from self._foreign_fences()
+
+    def _foreign_fences(self) -> Iterator[str]:
         for inlet in self.roster.inlets(self.member):
             if not inlet.definition.accepts_sends and inlet.address not in self._fences:
+                lifting = command_line("unfence", inlet.address, "--sends")
                 yield (
-                    f"{inlet.address} forwards to it, and keeps a fence that this journal does not "
-                    f"know. To lift it: {command_line('unfence', inlet.address, '--sends')}"
+                    f"{inlet.address} forwards to {self.member}, and keeps a fence that this "
+                    f"journal does not know. To lift it: {lifting}"
                 )
 
     async def verify(self, drive: Drive) -> None:
         await _require_in_service(drive, self.roster, self.member)
+        # With the failover on record, such a fence is older than it, and is meant to stay.
+        is_unexplained = not self.roster.failovers_from(self.member)
+        for said in self._foreign_fences():
+            drive.remark(said, said, incomplete=is_unexplained)
 
 
 async def _lift(raised: Mapping[Address, Fence], drive: Drive) -> None:

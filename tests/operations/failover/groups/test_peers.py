@@ -111,6 +111,15 @@ def test_forwarders_are_fenced_first_and_get_their_own_status_back(cli, sandbox,
 
 
 @pytest.mark.usefixtures("passive")
+def test_a_failback_from_another_machine_names_the_fences_it_leaves(cli, sandbox, status, tmp_path):
+    sandbox.queue("east/intake", forward_to="q")
+    cli(OVER, 0)
+    assert "unfence east/intake" in cli(f"failback g --yes --state-dir {tmp_path}/other", 4).out
+    cli("failback g --yes", 0)
+    assert status("east/intake") == "Active"
+
+
+@pytest.mark.usefixtures("passive")
 def test_a_failback_needs_no_journal_of_the_failover(cli, sandbox, status):
     sandbox.update("west/q", status="SendDisabled")
     assert cli.json("failback g --yes")["member"] == "west/q"
