@@ -12,7 +12,7 @@ from sbconsole.model.text import command_line
 from sbconsole.model.times import show_duration
 from sbconsole.operations.attention import triage_line
 from sbconsole.operations.board import Board, Reads
-from sbconsole.operations.spills import Side, spill_sides
+from sbconsole.operations.spills import Side, lacks_parking, spill_sides
 
 _SOON = 3_600.0
 _FAR_OFF = 30 * 86_400.0
@@ -97,8 +97,7 @@ def _columns(board: Board, entities: list[Entity]) -> list[Column[Entity]]:
 
 def _side_table(board: Board, sides: list[Side]) -> Table[Side]:
     def parked(side: Side) -> Cell:
-        is_missing = side.parked is None and board.readings[side.address.namespace].contact.ok
-        return Toned("no queue", Tone.WARNING) if is_missing else side.parked
+        return Toned("no queue", Tone.WARNING) if lacks_parking(board, side) else side.parked
 
     def actions(side: Side) -> dict[str, str]:
         entity = board.entity(side.address)

@@ -11,15 +11,18 @@ from sbconsole.commands.spillover import spill_rate
 from sbconsole.model import diagrams
 from sbconsole.model.diagrams import Edge, Figure
 from sbconsole.model.errors import BadInput
+from sbconsole.model.forwards import broken_chains
 from sbconsole.model.lag import Link, LinkState
+from sbconsole.model.readings import Reading
 from sbconsole.model.recognition import proposed_config
 from sbconsole.model.reports import Block, Lines, Report, Tone, show_cell
+from sbconsole.model.routing import MAX_HOPS
 from sbconsole.model.times import show_duration
 from sbconsole.model.topology import Pattern, Topology
 from sbconsole.operations.attention import forward_obstacle
 from sbconsole.operations.board import LINKS, Board
 from sbconsole.operations.links import links
-from sbconsole.operations.spills import spill_sides
+from sbconsole.operations.spills import lacks_parking, spill_sides
 
 
 @live(LINKS)
@@ -80,7 +83,7 @@ def _figures(board: Board, found: list[Link]) -> Iterator[Figure]:
     for link in found:
         if "/" not in link.source:
             yield Figure(f"{link.name} ({link.scheme})", [_link_edge(board, link)])
-    if forwards := list(_forward_edges(board)):
+    if forwards := [e for r in board.serving.values() for e in _forward_edges(board, r)]:
         yield Figure("auto-forwarding", forwards)
 
 
@@ -108,23 +111,29 @@ def _spill_edges(board: Board, group: Topology) -> Iterator[Edge]:
         if side.spilled_out_per_minute:
             label += f", {spill_rate(side.spilled_out_per_minute)}"
         yield from (Edge(side.address, partner, label) for partner in side.spills_to)
-        yield Edge(side.address, side.parking, _counted(side.parked, "parked"))
+        if lacks_parking(board, side):
+            yield Edge(side.address, side.parking, "NO QUEUE", Tone.WARNING)
+        else:
+            yield Edge(side.address, side.parking, _counted(side.parked, "parked"))
 
 
-def _forward_edges(board: Board) -> Iterator[Edge]:
-    for entity in (entity for reading in board.serving.values() for entity in reading.forwarding):
-        definition = entity.definition
+def _forward_edges(board: Board, reading: Reading) -> Iterator[Edge]:
+    loops, too_long = broken_chains(reading)
+    faults = {hop: f"PAST {MAX_HOPS} HOPS" for chain in too_long for hop in chain[MAX_HOPS:]}
+    faults |= {hop: "LOOP" for loop in loops for hop in loop}
+    for entity in reading.forwarding:
+        definition, passing = entity.definition, (entity.active or 0) + (entity.transfer or 0)
         forwards = (
-            (definition.forward_to, (entity.active or 0) + (entity.transfer or 0), "waiting"),
-            (definition.forward_dead_letters_to, entity.dead_letter or 0, "dead letters"),
+            (definition.forward_to, passing, "waiting", faults.get(entity.address)),
+            (definition.forward_dead_letters_to, entity.dead_letter or 0, "dead letters", None),
         )
-        for path, depth, noun in forwards:
+        for path, depth, noun, fault in forwards:
             if path:
                 target = entity.address.with_path(path)
-                edge = Edge(entity.address, target, _counted(depth, noun))
-                if forward_obstacle(board, target, depth + entity.dead):
-                    edge = edge._replace(label=f"BLOCKED, {edge.label}", tone=Tone.CRITICAL)
-                yield edge
+                is_blocked = forward_obstacle(board, target, depth + entity.dead)
+                marks = list(filter(None, [fault, "BLOCKED" if is_blocked else None]))
+                label = ", ".join([*marks, _counted(depth, noun)])
+                yield Edge(entity.address, target, label, Tone.CRITICAL if marks else Tone.PLAIN)
 
 
 def _counted(count: int | None, what: str) -> str:

@@ -18,6 +18,7 @@ from sbconsole.azure.clients import Azure
 from sbconsole.model.address import Address, Place, SubQueue
 from sbconsole.model.entities import Entity
 from sbconsole.model.errors import NotFound, Unavailable
+from sbconsole.model.forwards import broken_chains
 from sbconsole.model.glimpses import Arrivals, GeoLag, Head, Reasons
 from sbconsole.model.readings import Reading
 from sbconsole.model.recognition import twins
@@ -125,6 +126,8 @@ def _rule_targets(board: Board, reading: Reading) -> list[Address]:
                 sure.append(usual)
             else:
                 guesses += (entity.address for entity in board.subscriptions(flow.source))
+    loops, too_long = broken_chains(reading, by_rules=False)  # their rules may clear them
+    guesses += (hop for chain in loops + too_long for hop in chain if hop.subscription)
     grouped = {member for group in groups for member in group.members}
     for topic in map(Address, reading.topics if reading.name in board.serving else ()):
         names = [entity.address for entity in board.subscriptions(topic)]

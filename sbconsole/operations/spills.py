@@ -27,6 +27,10 @@ class Side(Struct, frozen=True):
     parked: int | None
 
 
+def lacks_parking(board: Board, side: Side) -> bool:
+    return board.readings[side.address.namespace].contact.ok and not board.entity(side.parking)
+
+
 def spill_sides(board: Board) -> list[Side]:
     groups = (group for group in board.groups if group.pattern is Pattern.SPILLOVER)
     return [_side(board, group, member) for group in groups for member in group.members]

@@ -98,6 +98,33 @@ def test_forward_chains_are_drawn_and_exported(sandbox, cli):
     assert exported.count('-->|"0 waiting"|') == 2
 
 
+def labels(cli):
+    return {(e["source"], e["target"]): e["label"] for e in cli.json("topology")["edges"]}
+
+
+def test_forwards_that_cannot_deliver_are_marked(sandbox, cli):
+    for name in "abcdefpq":
+        sandbox.queue(f"east/{name}")
+    for source, target in ("ab", "bc", "cd", "de", "ef", "pq", "qp"):
+        sandbox.update(f"east/{source}", forward_to=target)
+    sandbox.topic("east/t")
+    sandbox.subscription("east/t/subscriptions/once", *MARKED, forward_to="t")
+
+    marked = {source: label for (source, _), label in labels(cli).items() if ", " in label}
+
+    assert marked == {
+        "east/e": "PAST 4 HOPS, 0 waiting",
+        "east/p": "LOOP, 0 waiting",
+        "east/q": "LOOP, 0 waiting",
+    }
+
+
+def test_a_parking_queue_that_does_not_exist_is_not_merely_unknown(sandbox, cli):
+    cli.configure('[groups.q]\npattern = "spillover"\nmembers = ["east/q", "west/q"]')
+    sandbox.queue("east/q")
+    assert labels(cli)["east/q", "east/q-parking"] == "NO QUEUE"
+
+
 def test_names_cannot_break_out_of_mermaid_labels():
     lines = mermaid([Figure("g", [Edge('a"]-->x', "<b>", "1|2")])])
     assert '    n0["a#34;#93;--#62;x"]' in lines

@@ -8,41 +8,12 @@ from sbconsole.model.address import Address
 from sbconsole.model.checks.evidence import Evidence
 from sbconsole.model.checks.rule import Check, Hit
 from sbconsole.model.findings import Severity
+from sbconsole.model.forwards import Forwards
 from sbconsole.model.routing import MAX_HOPS
-from sbconsole.model.topology import marker_of
-
-Chain = tuple[Address, ...]
-"""The entities that forward a message, in turn. Each is one hop."""
 
 
-def _next_forwarders(evidence: Evidence, chain: Chain) -> Iterator[Address]:
-    """A topic hands on to its subscriptions, at no cost in hops."""
-    target = evidence.entities[chain[-1]].forwards_to
-    if target and target in evidence.entities:
-        marks = {marker_of(evidence.rules.get(address, ())) for address in chain} - {None}
-        for address in (target, *evidence.subscriptions(target)):
-            skips_copies = marker_of(evidence.rules.get(address, ())) in marks
-            if evidence.entities[address].forwards_to and not skips_copies:
-                yield address
-
-
-def _explore(evidence: Evidence, start: Address) -> tuple[Chain | None, Chain]:
-    """A way back to `start`, if there is one, and the longest chain that repeats nothing.
-
-    It goes a hop at a time and keeps one chain for each forwarder, so fan-out cannot explode.
-    """
-    chains: list[Chain] = [(start,)]
-    while True:
-        longer = {}
-        for chain in chains:
-            for address in _next_forwarders(evidence, chain):
-                if address == start:
-                    return chain, chain
-                if address not in chain:
-                    longer[address] = (*chain, address)
-        if not longer:
-            return None, chains[0]
-        chains = list(longer.values())
+def _forwards(evidence: Evidence) -> Forwards:
+    return Forwards(evidence.entities.get, evidence.subscriptions, evidence.rules.get)
 
 
 def _forwarders(evidence: Evidence) -> list[Address]:
@@ -54,21 +25,14 @@ def _route(addresses: Iterable[Address | None]) -> str:
 
 
 def _loops(evidence: Evidence) -> Iterator[Hit]:
-    reported: set[Address] = set()
-    for start in _forwarders(evidence):
-        if start not in reported and (loop := _explore(evidence, start)[0]):
-            reported.update(loop)
-            yield Hit(start, f"Its forwards come back to it: {_route([*loop, start])}.")
+    for loop in _forwards(evidence).loops(_forwarders(evidence)):
+        yield Hit(loop[0], f"Its forwards come back to it: {_route([*loop, loop[0]])}.")
 
 
 def _long_chains(evidence: Evidence) -> Iterator[Hit]:
-    explored = (_explore(evidence, start) for start in _forwarders(evidence))
-    too_long = [chain for loop, chain in explored if not loop and len(chain) > MAX_HOPS]
-    further_along = {address for chain in too_long for address in chain[1:]}
-    for chain in too_long:
-        if chain[0] not in further_along:
-            route = _route([*chain, evidence.entities[chain[-1]].forwards_to])
-            yield Hit(chain[0], f"Its chain has {len(chain)} hops: {route}.")
+    for chain in _forwards(evidence).too_long(_forwarders(evidence)):
+        route = _route([*chain, evidence.entities[chain[-1]].forwards_to])
+        yield Hit(chain[0], f"Its chain has {len(chain)} hops: {route}.")
 
 
 def _dead_ends(evidence: Evidence) -> Iterator[Hit]:
@@ -87,9 +51,9 @@ def _dead_ends(evidence: Evidence) -> Iterator[Hit]:
 def _with_downstream(evidence: Evidence) -> list[Address]:
     """The subjects, and whatever their messages are forwarded through."""
     addresses = [entity.address for entity in evidence.subjects]
-    seen = set(addresses)
+    seen, forwards = set(addresses), _forwards(evidence)
     for address in addresses:
-        onward = [a for a in _next_forwarders(evidence, (address,)) if a not in seen]
+        onward = [a for a in forwards.onward((address,)) if a not in seen]
         addresses += onward
         seen.update(onward)
     return addresses
