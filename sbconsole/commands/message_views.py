@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
 
 from sbconsole.amqp.message import DEAD_LETTER_DESCRIPTION, DEAD_LETTER_REASON, Message, State
 from sbconsole.model.address import Place, SubQueue
@@ -20,6 +22,7 @@ from sbconsole.model.reports import (
     Table,
     Tone,
     Toned,
+    show_cell,
 )
 from sbconsole.model.text import command_line, printable_lines
 from sbconsole.model.times import show_duration
@@ -97,10 +100,38 @@ def difference(before: Message, after: Message) -> list[Toned]:
     return [Toned(line, tones.get(line[0], Tone.MUTED)) for line in changes]
 
 
-def comparison_report(comparison: Comparison) -> Report:
-    """For a shell, where the copies follow one another."""
+def comparison_report(comparison: Comparison, decoders: Sequence[BodyDecoder] = ()) -> Report:
+    """For a shell or a file, where the copies follow one another."""
+    details = [message_blocks(message, decoders) for _, message in comparison.messages]
+    shared = [set.intersection(*map(_rows, parts)) for parts in zip(*details, strict=True)]
     blocks: list[Block] = []
-    for place, message in comparison.messages:
-        blocks += [Lines([], title=str(place)), *message_blocks(message)]
+    for (place, _), detail in zip(comparison.messages, details, strict=True):
+        blocks += [Lines([], title=str(place)), *map(_marked, detail, shared)]
     copies = [{"address": place.address, **describe(m)} for place, m in comparison.messages]
     return Report({"messages": copies}, blocks, records="messages")
+
+
+def _rows(block: Block) -> set[object]:
+    if isinstance(block, Table):
+        return {_cells(block, row) for row in block.rows}
+    return set(block.items if isinstance(block, Facts) else block.lines)
+
+
+def _cells(table: Table[Any], row: object) -> tuple[Cell, ...]:
+    return tuple(column.cell(row) for column in table.columns)
+
+
+def _marked(block: Block, shared: set[object]) -> Block:
+    """A mark goes before each line that another copy lacks."""
+
+    def mark(row: object) -> str:
+        return "  " if row in shared else "≠ "
+
+    match block:
+        case Facts():
+            return replace(block, items=[(mark(item) + item[0], item[1]) for item in block.items])
+        case Lines():
+            return replace(block, lines=[mark(line) + show_cell(line)[0] for line in block.lines])
+        case Table():
+            marks = Column[Any]("", lambda row: mark(_cells(block, row))[0])
+            return replace(block, columns=[marks, *block.columns])

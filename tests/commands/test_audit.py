@@ -188,6 +188,20 @@ async def test_opening_a_finding_compares_one_copy_of_each_body(sandbox, cli, qu
     ]
 
 
+def test_a_piped_comparison_marks_the_lines_that_differ(sandbox, cli, queues):
+    for address, total, tenant in ((EAST, 1, "x"), (WEST, 2, "y")):
+        body = f'{{"total": {total}, "unit": "kg"}}'
+        sandbox.seed(address, message(body, "a", tenant=tenant, channel="web"))
+    lines = cli(f"compare {EAST}:1 {WEST}:1", expect=0).out.splitlines()
+    marked = [line.split()[1:] for line in lines if line[:1] == "≠" and "Enqueued" not in line]
+    assert marked == [
+        ["tenant", "string", "x"],
+        ['"total":', "1,"],
+        ["tenant", "string", "y"],
+        ['"total":', "2,"],
+    ]
+
+
 def test_comparing_a_consumed_message_says_so(sandbox, cli, queues):
     sandbox.seed(EAST, "a")
     assert "holds no message 2" in cli(f"compare {EAST}:1 {EAST}:2", expect=1).err

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 
 from sbconsole.amqp.message import Message
-from sbconsole.commands.message_views import message_blocks, message_table
+from sbconsole.commands.message_views import comparison_report, message_blocks, message_table
 from sbconsole.commands.plugins import installed
 from sbconsole.model.address import Place
 from sbconsole.model.reports import Block, Comparison, Lines, Table
@@ -157,7 +157,7 @@ class SideBySide(Page):
             [Lines([], title=str(place)), *_detail(message)]
             for place, message in comparison.messages
         ]
-        blocks = [block for copy in self._copies for block in copy]
+        blocks = comparison_report(comparison, installed().decoders).blocks  # to copy or save
         super().__init__(blocks, Sheet([Prose(self._lines)]))
 
     def _lines(self, width: int) -> Iterator[Line]:
