@@ -88,7 +88,7 @@ def link_table(board: Board, found: list[Link]) -> Table[Link]:
         found,
         empty=_NO_LINKS,
         key=lambda link: link.label,
-        actions=lambda link: _actions(board, link),
+        actions=lambda link: link_actions(board, link),
     )
 
 
@@ -97,7 +97,7 @@ def remarks(board: Board, found: list[Link]) -> list[Block]:
     return [Lines(lines)] if lines else []
 
 
-def _actions(board: Board, link: Link) -> dict[str, str]:
+def link_actions(board: Board, link: Link) -> dict[str, str]:
     room = board.waiting_room(link.subscription) if link.subscription else None
     actions = entity_actions(room) if room else {"open": command_line("show", link.namespace)}
     is_group = link.name in board.settings.groups

@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from sbconsole.commands.lag import link_table, link_tone, remarks, state_text
+from sbconsole.commands.lag import link_actions, link_table, link_tone, state_text
 from sbconsole.commands.live import live
 from sbconsole.commands.spillover import spill_rate
+from sbconsole.commands.status import entity_actions
 from sbconsole.model import diagrams
-from sbconsole.model.diagrams import Edge, Figure
+from sbconsole.model.address import Address
+from sbconsole.model.diagrams import Edge, Figure, Stroke
 from sbconsole.model.errors import BadInput
 from sbconsole.model.forwards import broken_chains
 from sbconsole.model.lag import Link, LinkState
 from sbconsole.model.readings import Reading
 from sbconsole.model.recognition import proposed_config
-from sbconsole.model.reports import Block, Lines, Report, Tone, show_cell
+from sbconsole.model.reports import Block, Column, Lines, Report, Table, Tone, Toned, show_cell
 from sbconsole.model.routing import MAX_HOPS
 from sbconsole.model.times import show_duration
 from sbconsole.model.topology import Pattern, Topology
@@ -23,6 +25,8 @@ from sbconsole.operations.attention import forward_obstacle
 from sbconsole.operations.board import LINKS, Board
 from sbconsole.operations.links import links
 from sbconsole.operations.spills import lacks_parking, spill_sides
+
+_URGENCY = {Tone.CRITICAL: 0, Tone.WARNING: 1}
 
 
 @live(LINKS)
@@ -48,12 +52,32 @@ def topology(board: Board, *, mermaid: bool, propose: bool) -> Report:
     if propose:
         notes = [] if proposal else ["Every group that can be recognised is in the config."]
         return Report(data, [Lines(proposal, wrap=False)], "groups", notes)
-    blocks: list[Block] = [link_table(board, found), *remarks(board, found)]
-    if figures:
-        blocks.append(Lines([line for f in figures for line in diagrams.draw(f)], wrap=False))
+    blocks: list[Block] = [_diagram(board, figures, found)] if figures else []
+    blocks.append(link_table(board, found))
     if proposal:
         blocks.append(Lines(proposal, "RECOGNISED, AND NOT IN THE CONFIG", wrap=False))
     return Report(data, blocks, "edges")
+
+
+def _diagram(board: Board, figures: list[Figure], found: list[Link]) -> Table[Stroke]:
+    """A table, so that the console can select an edge. Trouble comes first, to be on screen."""
+
+    def urgency(figure: Figure) -> int:
+        return min((_URGENCY.get(edge.tone, 2) for edge in figure.edges), default=2)
+
+    def actions(stroke: Stroke) -> dict[str, str]:
+        ends = stroke.edge[:2] if stroke.edge else ()
+        if link := next((link for link in found if (link.source, link.target) == ends), None):
+            return link_actions(board, link)
+        # The target is where a sender's or a parked message waits; otherwise it is the source.
+        entities = filter(None, (board.entity(Address(end)) for end in ends))
+        entity = max(entities, key=lambda e: e.address in parking, default=None)
+        return entity_actions(entity) if entity else {}
+
+    parking = {side.parking for side in spill_sides(board)}
+    strokes = [stroke for f in sorted(figures, key=urgency) for stroke in diagrams.draw(f)]
+    column = Column[Stroke]("", lambda s: Toned(s.value, s.tone), flexible=True, sort=lambda _: 0)
+    return Table([column], strokes, key=lambda stroke: stroke.key, actions=actions)
 
 
 def _group_record(board: Board, group: Topology) -> dict[str, Any]:
@@ -88,12 +112,17 @@ def _figures(board: Board, found: list[Link]) -> Iterator[Figure]:
 
 
 def _link_edge(board: Board, link: Link) -> Edge:
-    parts = [link.detail if link.state is LinkState.NOT_REPLICATED else state_text(board, link)]
+    tone = link_tone(board, link)
+    if link.state is LinkState.NOT_REPLICATED:
+        return Edge(link.source, link.target, link.detail, tone)
+    parts = [state_text(board, link)]
     if link.backlog:
         parts.append(_counted(link.backlog, "waiting"))
     if link.lag_seconds:
         parts.append(f"lag {show_duration(link.lag_seconds)}")
-    return Edge(link.source, link.target, ", ".join(parts), link_tone(board, link))
+    if link.dead_letter:
+        parts.append(_counted(link.dead_letter, "dead"))
+    return Edge(link.source, link.target, ", ".join(parts), tone, link.detail)
 
 
 def _sender_edges(board: Board, group: Topology) -> Iterator[Edge]:

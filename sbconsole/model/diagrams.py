@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sbconsole.model.reports import Tone, Toned
+from sbconsole.model.reports import Tone
 
 _WIDTH = 78
 _MERMAID_SYNTAX = re.compile(r"[^\w ./,@+-]")
@@ -17,6 +17,7 @@ class Edge(NamedTuple):
     target: str
     label: str
     tone: Tone = Tone.PLAIN
+    note: str = ""
 
 
 class Figure(NamedTuple):
@@ -24,14 +25,24 @@ class Figure(NamedTuple):
     edges: Sequence[Edge]
 
 
+class Stroke(NamedTuple):
+    """One line of a drawing."""
+
+    value: str
+    tone: Tone
+    key: str  # the same from one drawing to the next
+    edge: Edge | None = None
+
+
 def short(address: str) -> str:
     """For a narrow screen."""
     return address.replace("/subscriptions/", "/…/")
 
 
-def draw(figure: Figure) -> Iterator[Toned]:
+def draw(figure: Figure) -> Iterator[Stroke]:
     """A line for each edge, with the edges that leave one place forking from it."""
-    yield Toned(figure.title, Tone.HEADING)
+    title = figure.title
+    yield Stroke(title, Tone.HEADING, title, next(iter(figure.edges), None))
     forks: dict[str, list[Edge]] = {}
     for edge in figure.edges:
         forks.setdefault(short(edge.source), []).append(edge)
@@ -41,7 +52,7 @@ def draw(figure: Figure) -> Iterator[Toned]:
     is_wide = len(f"  {'':{left}} ─── {'':{middle}}─> {'':{right}}") > _WIDTH
     for source, edges in forks.items():
         if is_wide:
-            yield Toned(f"  {source}", Tone.PLAIN)
+            yield Stroke(f"  {source}", Tone.PLAIN, f"{title} {source}", edges[0])
         for number, edge in enumerate(edges, 1):
             is_last = number == len(edges)
             if number == 1 and not is_wide:
@@ -49,7 +60,11 @@ def draw(figure: Figure) -> Iterator[Toned]:
             else:
                 start = " " * (2 if is_wide else left + 2) + ("└" if is_last else "├")
             label = f"{edge.label + ' ':─<{0 if is_wide else middle}}"
-            yield Toned(f"  {start}─ {label}─> {short(edge.target)}", edge.tone)
+            key = f"{title} {edge.source} {edge.target}"
+            yield Stroke(f"  {start}─ {label}─> {short(edge.target)}", edge.tone, key, edge)
+            if edge.note:
+                stem = " " * (len(start) - 1) + (" " if is_last else "│")
+                yield Stroke(f"  {stem}  {edge.note}", edge.tone, f"{key} note", edge)
 
 
 def mermaid(figures: Sequence[Figure]) -> list[str]:
