@@ -19,7 +19,7 @@ from sbconsole.commands.message_views import message_table
 from sbconsole.model.encoding import to_builtins, to_json
 from sbconsole.model.errors import Exit, ServiceError
 from sbconsole.model.records import describe
-from sbconsole.model.reports import Listing, Report
+from sbconsole.model.reports import Lines, Listing, Report
 from sbconsole.model.text import printable
 
 # JSON escapes the other control characters itself. Terminals obey these too.
@@ -109,7 +109,7 @@ async def print_listing(listing: Listing, output: str) -> Exit:
             opening = "\n" if count else '{"messages": ['
             print(f'{opening}], "complete": {json_text(complete)}}}')
         elif output == "table" and not count:
-            print("No messages.")
+            print_blocks([Lines([listing.empty])], sys.stdout)
     for note in notes:
         complain(note)
     return Exit.DONE if complete else Exit.PARTIAL

@@ -12,6 +12,7 @@ from sbconsole.model.address import Place, SubQueue
 from sbconsole.model.bodies import BodyDecoder, preview, read_body
 from sbconsole.model.records import describe, show_value, to_editable
 from sbconsole.model.reports import (
+    NO_MESSAGES,
     Block,
     Cell,
     Column,
@@ -31,7 +32,9 @@ from sbconsole.model.wiretypes import type_name
 _PREVIEW_WIDTH = 120
 
 
-def message_table(place: Place, messages: Sequence[Message]) -> Table[Message]:
+def message_table(
+    place: Place, messages: Sequence[Message], empty: str = NO_MESSAGES
+) -> Table[Message]:
     def actions(message: Message) -> dict[str, str]:
         if not place.is_dead_letters:
             return {}
@@ -50,7 +53,7 @@ def message_table(place: Place, messages: Sequence[Message]) -> Table[Message]:
     return Table(
         columns,
         messages,
-        empty="No messages.",
+        empty=empty,
         key=lambda m: str(m.sequence_number),
         actions=actions,
     )

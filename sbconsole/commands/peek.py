@@ -9,9 +9,11 @@ from datetime import datetime
 from sbconsole.amqp.message import Message
 from sbconsole.model.address import Place, SubQueue
 from sbconsole.model.bodies import masked
+from sbconsole.model.entities import Kind
 from sbconsole.model.errors import BadInput
-from sbconsole.model.reports import Listing
+from sbconsole.model.reports import NO_MESSAGES, Listing
 from sbconsole.model.selection import Numbers, Selection
+from sbconsole.model.text import command_line
 from sbconsole.operations.context import Context
 from sbconsole.operations.peek import locate_place, select, shortfall
 
@@ -68,4 +70,10 @@ async def peek(
 
     script_limit = None if everything or limit or seq else _USUAL_LIMIT
     depth = entity.depth(place.sub_queue) if entity and is_whole else None
-    return Listing(place, pages(), script_limit, depth, lambda: missing)
+    empty = NO_MESSAGES
+    if entity and entity.kind is Kind.TOPIC:
+        listing = command_line("status", place.address)
+        empty += (
+            f" A topic holds only scheduled ones: peek one of its subscriptions. See: {listing}"
+        )
+    return Listing(place, pages(), script_limit, depth, lambda: missing, empty)

@@ -31,7 +31,7 @@ async def _gathered(listing: Listing) -> Report:
     messages, missing = messages[: listing.limit], listing.shortfall()
     return Report(
         {"messages": list(map(describe, messages)), "complete": not missing},
-        [message_table(listing.place, messages)],
+        [message_table(listing.place, messages, listing.empty)],
         records="messages",
         notes=[missing] if missing else [],
         exit=Exit.PARTIAL if missing else Exit.DONE,

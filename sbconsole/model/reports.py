@@ -17,6 +17,7 @@ from sbconsole.model.times import show_moment
 Row = TypeVar("Row")
 
 UNKNOWN = "?"
+NO_MESSAGES = "No messages."
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -101,6 +102,7 @@ class Listing:
     depth: int | None = None
     shortfall: Callable[[], str | None] = lambda: None
     """Once the pages have ended: why they may not have been everything."""
+    empty: str = NO_MESSAGES
 
 
 @dataclass(frozen=True)

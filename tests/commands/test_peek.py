@@ -116,3 +116,10 @@ def test_masked_fields_are_never_shown(sandbox, cli):
 )
 def test_bad_input_names_its_cause(cli, line, said):
     assert said in cli(line, expect=2).err
+
+
+def test_an_empty_topic_points_to_its_subscriptions(sandbox, cli):
+    sandbox.topic("east/news", "app")
+    sandbox.send("east/news", "a")
+    advice = cli("peek east/news", 0).out.partition("See: ")[2]
+    assert "east/news/subscriptions/app" in cli(advice, 0).out

@@ -8,8 +8,7 @@ from itertools import zip_longest
 from sbconsole.amqp.message import Message
 from sbconsole.commands.message_views import comparison_report, message_blocks, message_table
 from sbconsole.commands.plugins import installed
-from sbconsole.model.address import Place
-from sbconsole.model.reports import Block, Comparison, Lines, Table
+from sbconsole.model.reports import Block, Comparison, Lines, Listing, Table
 from sbconsole.tui.drawing.lines import (
     Line,
     Span,
@@ -83,17 +82,16 @@ class MessageList(Page):
 
     def __init__(
         self,
-        place: Place,
-        depth: int | None,
+        listing: Listing,
         ask_for_more: Callable[[], None],
         sheet: Sheet | None = None,
     ) -> None:
         """An earlier reading's `sheet` brings its selection, filter and order."""
         super().__init__(sheet=sheet)
-        self.place = place
+        self.place = listing.place
         self.messages: list[Message] = []
         self.is_complete = False
-        self._depth = depth
+        self._depth, self._empty = listing.depth, listing.empty
         self._ask_for_more = ask_for_more
         self._detailed: Message | None = None
         self._detail = Sheet()
@@ -101,7 +99,7 @@ class MessageList(Page):
     def add(self, messages: Sequence[Message]) -> None:
         self.messages = [*self.messages, *messages]
         if self.messages or self.is_complete:
-            self.show([message_table(self.place, self.messages)])
+            self.show([message_table(self.place, self.messages, self._empty)])
 
     @property
     def selected(self) -> Message | None:

@@ -13,7 +13,7 @@ from sbconsole.commands.dispatch import namespaces_to_read, own_arguments
 from sbconsole.commands.live import LiveView
 from sbconsole.commands.parser import Invocation
 from sbconsole.commands.registry import Command
-from sbconsole.model.errors import BadInput, ConsoleError
+from sbconsole.model.errors import BadInput, ConsoleError, Exit
 from sbconsole.model.readings import Health
 from sbconsole.model.reports import Comparison, Lines, Listing, Report, Tone, Toned
 from sbconsole.model.text import printable_lines
@@ -46,6 +46,8 @@ class View:
         self.activity = ""
         """What it is waiting for, in words."""
         self.changed: Callable[[], None] = lambda: None
+        self.judged: Callable[[str], None] = lambda _: None
+        """Told of each reading's trouble, which is empty if it had none."""
         self.read_at: datetime | None = None
         """Unless it is live."""
         self.is_outdated = False
@@ -72,6 +74,7 @@ class View:
     def fail(self, error: Exception) -> None:
         """The error takes the page's place, indented as it is: it may point into a filter."""
         self.page, self.notes, self.read_at = Page(), (), None
+        self.judged("failed")
         self.page.show([Lines([Toned(s, Tone.CRITICAL) for s in printable_lines(explain(error))])])
 
     async def _guarded(self) -> None:
@@ -88,6 +91,7 @@ class View:
     def _show(self, report: Report, *, settled: bool = True) -> None:
         self.page.show(report.blocks, settled=settled)
         self.notes = report.notes
+        self.judged("failed" if report.exit is Exit.FAILED else "")
         self.changed()
 
 
@@ -176,6 +180,7 @@ class ResultView(View):
 
     async def _fill(self) -> None:
         self.activity, self.is_outdated = "reading", False
+        self.judged("")
         while True:
             result = await self._result()
             self.activity, self.read_at = "", None if self._rereads else now()
@@ -208,7 +213,7 @@ class ResultView(View):
     async def _page_through(self, listing: Listing) -> None:
         wanted, size = asyncio.Event(), 0
         sheet = self.page.sheet if isinstance(self.page, MessageList) else None
-        self.page = page = MessageList(listing.place, listing.depth, wanted.set, sheet)
+        self.page = page = MessageList(listing, wanted.set, sheet)
         self.notes = ()
         try:
             while not page.is_complete:
