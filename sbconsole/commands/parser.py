@@ -54,6 +54,15 @@ class Options:
     timeout: float | None = None
     output: str = "table"
 
+    @property
+    def session_words(self) -> list[str]:
+        """What aims another process at the same fleet and journal, with the same rights."""
+        paths = {"--config": self.config, "--state-dir": self.state_dir}
+        pairs = [(name, str(path.absolute())) for name, path in paths.items() if path]
+        pairs += [("--namespace", host) for host in self.hosts]
+        flags = ["--demo"] * self.demo + ["--read-only"] * self.read_only
+        return [*(word for pair in pairs for word in pair), *flags]
+
 
 @dataclass(frozen=True)
 class Invocation:

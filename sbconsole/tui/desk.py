@@ -18,7 +18,7 @@ from sbconsole.config.settings import Settings
 from sbconsole.model.errors import BadInput, StoreUnusable
 from sbconsole.model.readings import Reading
 from sbconsole.model.reports import Block, Lines, Tone, Toned
-from sbconsole.model.text import printable_lines
+from sbconsole.model.text import command_line, printable_lines
 from sbconsole.operations.board import Board
 from sbconsole.operations.context import Context
 from sbconsole.tui.backend import Backend
@@ -126,8 +126,9 @@ class Desk:
         elif tab := next((tab for tab in TABS if tab.line == invocation.line), None):
             self.stack.switch_to(tab)
         else:
-            self.stack.push(self._view(invocation))
-            self.transcript.add(invocation.line)
+            view = self._view(invocation)
+            view.judged = self.transcript.add(invocation.line).judge
+            self.stack.push(view)
 
     def start(self, invocation: Invocation) -> Job:
         job = Job(invocation, self.backend, self._changes)
@@ -188,7 +189,8 @@ class Desk:
         return dialog
 
     def copy_line(self, line: str) -> None:
-        self.copy(f"{PROGRAM} {line}", f"{PROGRAM} {line}")
+        whole = f"{command_line(PROGRAM, *self.options.session_words)} {line}"
+        self.copy(whole, whole)
 
     def copy(self, text: str, what: str) -> None:
         """No terminal says whether it took the text, so the way round is given too."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from dataclasses import dataclass
+from itertools import groupby
 from os.path import expanduser
 from pathlib import Path
 
@@ -16,21 +18,34 @@ _PREAMBLE = """\
 """
 
 
+@dataclass
+class Step:
+    line: str
+    trouble: str
+
+    def judge(self, trouble: str) -> None:
+        """A read is entered when it is given, before it is known how it goes."""
+        self.trouble = trouble
+
+    def __str__(self) -> str:
+        safe = printable(without_secrets(self.line))
+        trouble = self.trouble or ("altered for safety" if safe != self.line else "")
+        return f"# {trouble}: {safe}" if trouble else safe
+
+
 class Transcript:
     """The session's commands. One that did not succeed is kept as a comment."""
 
     def __init__(self) -> None:
-        self._lines: list[str] = []
+        self._steps: list[Step] = []
 
-    def add(self, line: str, trouble: str = "") -> None:
-        safe = printable(without_secrets(line))
-        trouble = trouble or ("altered for safety" if safe != line else "")
-        entry = f"# {trouble}: {safe}" if trouble else safe
-        if self._lines[-1:] != [entry]:
-            self._lines.append(entry)
+    def add(self, line: str, trouble: str = "") -> Step:
+        self._steps.append(step := Step(line, trouble))
+        return step
 
     def as_script(self) -> str:
-        return _PREAMBLE.format(at=now()) + "".join(f"{line}\n" for line in self._lines)
+        lines = (line for line, _ in groupby(map(str, self._steps)))  # a repeat is kept once
+        return _PREAMBLE.format(at=now()) + "".join(f"{line}\n" for line in lines)
 
 
 def suggested_name(suffix: str) -> str:

@@ -1,5 +1,9 @@
+import shlex
+from pathlib import Path
+
 import pytest
 
+from sbconsole.commands.parser import Options, parse
 from sbconsole.commands.script_text import read_script
 from sbconsole.config import bundled
 from tests.support.sandbox import message
@@ -39,6 +43,24 @@ async def test_keys_typed_ahead_of_a_tab_act_on_its_rows(open_console):
         await console.sees("7/7 live")
         console.press("2", "down", "d")
         await console.sees("status › peek east/orders --dlq")
+
+
+async def test_the_replication_view_opens_on_the_diagram_of_what_is_wrong(
+    sandbox, cli, open_console
+):
+    mesh = [f"{side}/stock" for side in ("east", "west", "north", "shared")]
+    cli.configure(f'[groups.stock]\npattern = "all-active"\nmembers = {mesh}')
+    cli.configure('[groups.t]\npattern = "active-passive"\nmembers = ["east/t", "west/t"]')
+    for group in ("stock", "t"):
+        assert cli.spawn(f"replicate apply {group} --yes").wait() == 0
+    sandbox.send("east/t", "late", age=100)
+    async with open_console() as console:
+        console.press("4")
+        await console.sees("east/t ─+ CRIT .*─> west/t", "near the 2m TTL", "idle ─> west/stock")
+        console.press("g", "down")
+        await console.selects("CRIT")
+        console.press("enter")
+        await console.sees("topology › peek east/t/subscriptions/replicate-to-west")
 
 
 async def test_a_tall_screen_shows_where_the_selected_row_leads(open_console):
@@ -129,6 +151,32 @@ async def test_the_command_line_is_copied_ready_for_a_shell(open_console):
         console.press("y")
         await console.sees("Sent to the clipboard")
         assert console.app.clipboard == "sbconsole peek east/orders --dlq"
+
+
+async def test_the_copied_line_keeps_the_sessions_config_and_state(cli, open_console):
+    options = {"config": cli.config, "state_dir": Path("my state"), "read_only": True}
+    async with open_console("status east", **options) as console:
+        console.press("y")
+        await console.sees("Sent to the clipboard")
+        copied = parse(shlex.split(console.app.clipboard)[1:])
+    assert copied.options == Options(**options | {"state_dir": Path.cwd() / "my state"})
+    assert copied.arguments["glob"] == "east"
+
+
+async def test_a_read_that_failed_is_saved_as_a_comment(tmp_path, open_console):
+    async with open_console("peek east/nowhere") as console:
+        await console.sees("does not exist")
+        console.run("status nowhere")
+        await console.sees("no namespace")
+        console.run("peek east/mail")
+        await console.sees("No messages")
+        console.press("W", "ctrl+u", "s", "enter")
+        await console.sees("Saved")
+    assert (tmp_path / "s").read_text().splitlines()[2:] == [
+        "# failed: peek east/nowhere",
+        "# failed: status nowhere",
+        "peek east/mail",
+    ]
 
 
 async def test_saving_never_overwrites(tmp_path, open_console):
