@@ -5,9 +5,16 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
-from click.shell_completion import CompletionItem, get_completion_class, shell_complete
+from click.shell_completion import (
+    BashComplete,
+    CompletionItem,
+    add_completion_class,
+    get_completion_class,
+    shell_complete,
+)
 
 from sbconsole.cli.main import COMPLETION_VARIABLE
 from sbconsole.cli.session import settings_for, state_dir_for
@@ -21,6 +28,15 @@ from sbconsole.model.reports import Lines, Report
 from sbconsole.operations.context import open_context
 
 _PLAIN = re.compile(r"[\w./~-]+")  # bash would expand anything else
+
+
+@add_completion_class
+class _Bash(BashComplete):
+    def get_completion_args(self) -> tuple[list[str], str]:
+        """bash splits `--to=west` into three words, and click would take `=` for the value."""
+        words, start = super().get_completion_args()
+        pairs = pairwise(["", *words])
+        return [word for before, word in pairs if word != "=" or before[:2] != "--"], start
 
 
 async def script(_: Options, *, shell: str) -> Report:

@@ -100,12 +100,13 @@ def test_a_misplaced_key_is_never_printed(cli, setting):
     assert KEY not in ran.out + ran.err
 
 
-def test_completion_offers_stored_addresses_with_the_service_gone(cli, sandbox):
+@pytest.mark.parametrize("line", ["peek east/o", "replay east/payments --to = east/o"])
+def test_completion_offers_stored_addresses_with_the_service_gone(cli, sandbox, line):
     sandbox.queue("east/orders")
     sandbox.queue("east/payments")
     cli("status east", 0)
     sandbox.stop()
-    words = ["sbconsole", *cli.words("peek east/o")]
+    words = ["sbconsole", *cli.words(line)]
     asking = {"COMP_WORDS": " ".join(words), "COMP_CWORD": str(len(words) - 1)}
     process = cli.spawn("", env=os.environ | asking | {"_SBCONSOLE_COMPLETE": "bash_complete"})
     assert process.communicate() == ("plain,east/orders\n", "")
