@@ -8,18 +8,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sbconsole.amqp.message import Message
 from sbconsole.model.address import Address
 from sbconsole.model.entities import Definition, Entity, Kind
 from sbconsole.model.errors import Refused
 from sbconsole.model.sql import (
-    EvaluationError,
-    FilterError,
     Rule,
     SqlFilter,
     assignments,
-    can_match,
-    deliveries,
 )
 from sbconsole.model.topology import (
     REPLICATION_MARKER,
@@ -29,6 +24,9 @@ from sbconsole.model.topology import (
     Topology,
     is_replication,
     marker_of,
+    marks_of,
+    selects_copies,
+    selects_originals,
     time_to_live_of,
 )
 
@@ -95,18 +93,9 @@ def _with_marker_in_use(group: Topology, rule_sets: Sequence[Sequence[Rule]]) ->
 
 def _stops_loops(rule: Rule, marker: str) -> bool:
     """It selects originals, marks its copies, and does not select those."""
-    try:
-        value = assignments(rule.action).get(marker.lower())
-        if value is None or not isinstance(rule.filter, SqlFilter):
-            return False
-        copy = Message().edit(properties={marker: value})
-        tests_marker = marker_of([rule]) == marker.lower()
-        selects_originals = can_match(rule.filter.expression, [marker])
-        return tests_marker and selects_originals and not deliveries([rule], copy)
-    except FilterError:
+    if marker_of([rule]) != marker.lower():
         return False
-    except EvaluationError:  # it also reads a field that only a real message has
-        return True
+    return selects_originals(rule, marker) and not selects_copies(rule, marks_of(rule))
 
 
 def _repairs(

@@ -179,6 +179,12 @@ def marker_of(rules: Iterable[Rule]) -> str | None:
     return None
 
 
+def marks_of(rule: Rule) -> dict[str, object]:
+    """The properties that its action leaves on a copy."""
+    assigned = _assigned(rule.action).items()
+    return {name: value for name, value in assigned if not name.startswith("sys.")}
+
+
 def selects_originals(rule: Rule, marker: str = REPLICATION_MARKER) -> bool:
     """False only if no unmarked message can pass its filter."""
     markers = {*USUAL_MARKERS, marker, *_assigned(rule.action)}

@@ -50,6 +50,7 @@ def test_a_dry_run_shows_the_difference_and_changes_nothing(sandbox, cli):
         [("$Default", "1=1", None), ("replicate", "replication IS NULL", MARK)],
         [("replicate", "replicated <> 1", "SET replicated = 1")],
         [("replicate", "replication IS NULL", None)],
+        [("replicate", "replication IS NULL OR priority > 5", MARK)],
     ],
 )
 def test_broken_rules_are_repaired(sandbox, cli, broken):

@@ -19,7 +19,6 @@ from sbconsole.model.sql import (
     FilterError,
     Rule,
     SqlFilter,
-    assignments,
     can_match,
     referenced_properties,
 )
@@ -29,6 +28,7 @@ from sbconsole.model.topology import (
     USUAL_MARKERS,
     Pattern,
     marker_of,
+    marks_of,
     selects_copies,
     selects_originals,
     time_to_live_of,
@@ -69,10 +69,6 @@ def _parse_error(rule: Rule) -> FilterError | None:
     return None
 
 
-def _marks(rule: Rule) -> dict[str, object]:
-    return {k: v for k, v in assignments(rule.action).items() if not k.startswith("sys.")}
-
-
 def _is_leftover(rule: Rule) -> bool:
     """Templates often rewrite `$Default` in place, and then it is an ordinary rule."""
     return rule.name.lower() == _DEFAULT_RULE and not rule.action and _selects_blank(rule)
@@ -102,7 +98,7 @@ def _dead_filters(evidence: Evidence) -> Iterator[Hit | Unknown]:
                 negates_marker = referenced_properties(text) & markers and (
                     "<>" in text or "!=" in text
                 )
-                absent = markers | _marks(rule).keys() if replicates else markers
+                absent = markers | marks_of(rule).keys() if replicates else markers
                 is_spare = len(rules) > 1 and not referenced_properties(text)
                 if (replicates or negates_marker) and not is_spare and not can_match(text, absent):
                     yield Hit(address, f'The filter "{text}" is true of no unmarked message.')
@@ -122,14 +118,14 @@ def _unmarked_copies(evidence: Evidence) -> Iterator[Hit]:
         rules = _readable(evidence.rules[address])
         for rule in rules:
             is_shut = isinstance(rule.filter, SqlFilter) and not can_match(rule.filter.expression)
-            if not (_marks(rule) or is_shut or (_is_leftover(rule) and len(rules) > 1)):
+            if not (marks_of(rule) or is_shut or (_is_leftover(rule) and len(rules) > 1)):
                 severity = Severity.WARNING if address in one_way else None
                 yield _repairable(address, f"Rule {rule.name} sets no marker.", group, severity)
 
 
 def _ignored_markers(evidence: Evidence) -> Iterator[Hit]:
     for arriving in evidence.carriers:
-        marks = list(filter(None, map(_marks, _readable(evidence.rules[arriving.subscription]))))
+        marks = list(filter(None, map(marks_of, _readable(evidence.rules[arriving.subscription]))))
         for group, flow, subscription in evidence.carriers:
             if group is arriving.group and flow.source == arriving.flow.target:
                 for rule in _readable(evidence.rules[subscription]):
@@ -153,7 +149,7 @@ def _overlapping_rules(evidence: Evidence) -> Iterator[Hit]:
 def _overlap(*rules: Rule) -> bool:
     """Filters that test the same property may well share the messages out between them."""
     ours, theirs = (
-        referenced_properties(rule.filter.expression) - _marks(rule).keys()
+        referenced_properties(rule.filter.expression) - marks_of(rule).keys()
         if isinstance(rule.filter, SqlFilter)
         else None
         for rule in rules

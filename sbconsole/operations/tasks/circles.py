@@ -9,10 +9,10 @@ from sbconsole.amqp.message import Message
 from sbconsole.model.address import Address
 from sbconsole.model.plans import Refusal
 from sbconsole.model.routing import Route
-from sbconsole.model.sql import EvaluationError, FilterError, Rule, SqlFilter, can_match, deliveries
+from sbconsole.model.sql import EvaluationError, deliveries
 from sbconsole.model.tasks import Task
 from sbconsole.model.text import command_line
-from sbconsole.model.topology import Topology, marker_of
+from sbconsole.model.topology import Topology, marks_of, selects_copies, selects_originals
 from sbconsole.operations.tasks.sources import Source
 
 
@@ -31,27 +31,23 @@ def of_a_group(group: Topology, source: Source, route: Route) -> Iterator[Refusa
     """By the rules alone: unmarked copies from before a repair come back only once."""
     rules = {Address(address): stop.rules for address, stop in route.stops.items()}
     carriers = set(group.find({a: r for a, r in rules.items() if a.subscription}).values())
+    marks = list(filter(None, map(marks_of, source.rules or ())))
+    again = {c for c in carriers for r in rules[c] if any(selects_copies(r, m) for m in marks)}
     with suppress(EvaluationError):  # it reads a field that only a real message has
         copies = deliveries(source.rules or (), Message().edit(body=b""))
-        passed = {stop for copy in copies for end in route.landings(copy) for stop in end.path}
-        if again := carriers & passed:
-            yield Refusal(
-                f"{min(again)} would take the copies from {source.place.address} and replicate "
-                f"them again, so messages would circle. First run: {_repair(group)}"
-            )
+        again |= carriers & {s for copy in copies for end in route.landings(copy) for s in end.path}
+    if again:
+        yield Refusal(
+            f"{min(again)} would take the copies from {source.place.address} and replicate "
+            f"them again, so messages would circle. First run: {_repair(group)}"
+        )
 
 
 def starvation(group: Topology, source: Source) -> Iterator[str]:
-    if source.rules is not None and not any(map(_selects_originals, source.rules)):
+    if source.rules is not None and not any(
+        selects_originals(r, group.marker) for r in source.rules
+    ):
         yield f"No rule of {source.place.address} selects a new message. Run: {_repair(group)}"
-
-
-def _selects_originals(rule: Rule) -> bool:
-    marker = marker_of([rule])
-    with suppress(FilterError):
-        if isinstance(rule.filter, SqlFilter):
-            return can_match(rule.filter.expression, [marker] if marker else [])
-    return True
 
 
 def _repair(group: Topology) -> str:

@@ -199,9 +199,10 @@ def test_read_only_mode_and_a_dry_run_take_nothing(sandbox, cli, group):
     assert (sandbox.ids(CARRIER), sandbox.ids(WEST)) == (["a"], [])
 
 
-def test_rules_that_would_replicate_a_replica_refuse_the_run(sandbox, cli, group):
+@pytest.mark.parametrize("where", ["1=1", "priority > 5"])
+def test_rules_that_would_replicate_a_replica_refuse_the_run(sandbox, cli, group, where):
     group("all-active")
-    sandbox.rule("west/q/subscriptions/replicate-to-east", "$Default", "1=1")
+    sandbox.rule("west/q/subscriptions/replicate-to-east", "extra", where)
     sandbox.send("east/q", "a")
     assert "would circle. First run: replicate apply g" in cli(RUN, expect=3).err
     assert sandbox.ids(WEST) == []
