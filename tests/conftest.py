@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -48,3 +49,9 @@ def start_sandbox(tmp_path_factory):
 @pytest.fixture
 def sandbox(start_sandbox):
     return start_sandbox()
+
+
+def pytest_collection_finish():
+    """Or every full collection walks the SDKs and all the tests again."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)

@@ -135,7 +135,8 @@ def test_a_forward_that_is_set_mid_run_stops_it(sandbox, cli, target):
 
     stored = sandbox.run(divert)
 
-    assert process.wait() == 4
+    process.communicate()  # the list of what was left can fill a pipe
+    assert process.returncode == 4
     assert {*stored, *sandbox.ids("east/source")} == {f"m{n}" for n in range(1, 401)}
 
 
