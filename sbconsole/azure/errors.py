@@ -64,6 +64,11 @@ async def asking(subject: str, timeout: float) -> AsyncIterator[None]:
         raise
     except TimeoutError:
         raise Unreachable(f"{subject}: no answer in {timeout:g}s.") from None
+    except asyncio.CancelledError:
+        # A close that timed out leaves a cancelled future behind, which the SDK awaits again.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise Unreachable(f"{subject}: the connection is closed.") from None
     except Exception as error:  # on a broken connection the SDKs raise nearly anything
         raise _translated(subject, error) from error
 

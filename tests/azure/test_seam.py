@@ -1,5 +1,6 @@
 """The contract with azure-servicebus's private names: each path of the seam, on real sockets."""
 
+import asyncio
 import re
 from importlib.metadata import version
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 import sbconsole
 from sbconsole.amqp.message import Section
 from sbconsole.azure.clients import Azure
+from sbconsole.azure.errors import asking
 from sbconsole.config.loading import load
 from sbconsole.model.address import Address, Place
 from sbconsole.model.errors import Denied, LockLost, NotFound, Throttled, Unreachable
@@ -94,6 +96,14 @@ async def test_a_peek_outlives_a_connection_that_died_while_idle(sandbox, messag
     sandbox.fault("east", "drop-connections")
 
     assert len(await messaging.peek(Place(QUEUE), 1)) == 1
+
+
+async def test_a_future_that_a_timeout_cancelled_is_no_interruption_when_awaited_again():
+    closed = asyncio.Future()
+    for cause in ("no answer", "the connection is closed"):
+        with pytest.raises(Unreachable, match=cause):
+            async with asking("closing", 0.01):
+                await closed
 
 
 async def test_a_subscription_is_created_with_its_rule_and_no_default(sandbox):
