@@ -1,5 +1,5 @@
 PYTHON ?= python3
-WORKERS ?= 4
+WORKERS ?= 5
 BIN := .venv/bin
 
 .PHONY: demo test lint bench docs wheel-check bytecode
@@ -8,7 +8,7 @@ demo: .venv/.ready
 	@$(BIN)/sbconsole --demo
 
 test: bytecode
-	$(BIN)/pytest -q -n $(WORKERS)
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 
 lint: .venv/.ready-dev
 	$(BIN)/ruff check

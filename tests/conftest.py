@@ -23,6 +23,8 @@ loopback.install()
 for name in list(os.environ):
     if name.upper().startswith("AZURE_") or name.upper().endswith("_PROXY"):
         del os.environ[name]
+# No test needs a public authority, and each process would load them all, twice.
+os.environ["SSL_CERT_FILE"] = os.devnull
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ COMPLETION_VARIABLE = "_SBCONSOLE_COMPLETE"
 
 
 def main() -> NoReturn:
+    gc.set_threshold(20_000, 20, 20)  # the default walks the SDKs over and over as they load
     prepare_streams()
     if instruction := os.environ.get(COMPLETION_VARIABLE):
         from sbconsole.cli.completion import complete

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from os.path import expanduser
 from pathlib import Path
@@ -129,19 +130,24 @@ def _parse_in_session(words: Sequence[str], commands: Mapping[str, Command] | No
 def parse(words: Sequence[str], commands: Mapping[str, Command] | None = None) -> Invocation:
     """Unless `commands` are given, plugins are loaded only for a name that is not built in."""
     if commands is not None:
-        return _parse(words, commands)
+        return _parse(words, build_program(commands))
     with suppress(_UnknownCommand):
-        return _parse(words, BUILT_IN)
+        return _parse(words, _built_in_program())
     from sbconsole.commands.plugins import installed
 
     try:
-        return _parse(words, installed().commands)
+        return _parse(words, build_program(installed().commands))
     except _UnknownCommand as error:
         raise BadInput("\n".join([str(error), *installed().problems])) from None
 
 
-def _parse(words: Sequence[str], commands: Mapping[str, Command]) -> Invocation:
-    program = build_program(commands)
+@cache
+def _built_in_program() -> click.Group:
+    """Made once, since a script may have a thousand lines."""
+    return build_program(BUILT_IN)
+
+
+def _parse(words: Sequence[str], program: click.Group) -> Invocation:
     try:
         with program.make_context(PROGRAM, list(words)) as context:
             command, arguments = program.invoke(context)

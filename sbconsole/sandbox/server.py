@@ -141,5 +141,8 @@ def _certificates() -> tuple[str, ssl.SSLContext]:
     """A new authority's certificate, and a server context under it. Its key is not kept."""
     authority = trustme.CA(organization_name="sbconsole sandbox")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    # Handshakes are most of what a short command costs here, and these can halve one.
+    tls.set_ecdh_curve("prime256v1")
+    tls.num_tickets = 0
     authority.issue_cert("127.0.0.1", "localhost", f"*{HOST_SUFFIX}").configure_cert(tls)
     return authority.cert_pem.bytes().decode(), tls

@@ -55,7 +55,6 @@ def _favour_the_screen() -> None:
     and for any full collection of a big fleet's objects."""
     sys.setswitchinterval(0.001)
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
 
 
 def _shrink_tls_buffers() -> None:
