@@ -3,10 +3,10 @@
 import time
 
 
-def wait_until(condition, patience=60):
+def wait_until(condition, patience=60, every=0.03):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.005)
+        time.sleep(every)
     return value

@@ -67,7 +67,7 @@ MOMENTS = {
 @pytest.mark.parametrize("moment", MOMENTS)
 def test_kill_at_each_stage_then_resume(sandbox, cli, moment):
     process = cli.spawn("replay east/q --yes")
-    wait_until(lambda: MOMENTS[moment](sandbox, cli))
+    wait_until(lambda: MOMENTS[moment](sandbox, cli), every=0.005)
     process.kill()
     process.wait()
 
