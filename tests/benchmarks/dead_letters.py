@@ -5,6 +5,7 @@ python -m tests.benchmarks.dead_letters
 
 import json
 import sys
+import time
 from contextlib import contextmanager
 from statistics import median
 
@@ -15,10 +16,12 @@ from tests.benchmarks.harness import (
     run_stand_in,
     sandbox_for_benchmark,
 )
+from tests.support.terminal import Terminal
 
 MESSAGES, MANY, FEW = 20_000, 200_000, 200
 QUEUE, DEAD = "east/q", "east/q/$DeadLetterQueue"
 REPLAY_RATIO, TRIAGE_RATIO, MOST_MEGABYTES, MOST_GROWTH = 3, 2, 200, 1.25
+FIRST_GROUPS_SECONDS = 1
 
 
 @contextmanager
@@ -51,6 +54,19 @@ def triage_seconds():
     return (median(ran.seconds for ran in runs) for runs in (ours, theirs))
 
 
+def seconds_to_first_groups(sandbox):
+    """From Enter in a console that has just opened, so that connecting counts."""
+    words = ["--config", sandbox.config, "--state-dir", sandbox.directory / "state"]
+    with Terminal(words) as terminal:
+        terminal.sees(r"(\d+)/\1 live")
+        terminal.type(f":triage {QUEUE}")
+        terminal.read_for(1)
+        started = time.perf_counter()
+        terminal.type("\r")
+        terminal.sees("Failed")
+        return time.perf_counter() - started
+
+
 def main():
     ours, batched, singly = (
         replayed(MESSAGES),
@@ -70,6 +86,13 @@ def main():
         f"(target: {TRIAGE_RATIO}; medians of three).",
         flush=True,
     )
+    with dead_letters(MESSAGES) as sandbox:
+        first_groups = median(seconds_to_first_groups(sandbox) for _ in range(3))
+    print(
+        f"The console's first groups: {first_groups:.2f} s after Enter "
+        f"(target: under {FIRST_GROUPS_SECONDS}; the median of three).",
+        flush=True,
+    )
     large = replayed(MANY)
     growth = large.megabytes / ours.megabytes
     print(
@@ -81,6 +104,7 @@ def main():
     return (
         speed >= REPLAY_RATIO
         and loop / triage >= TRIAGE_RATIO
+        and first_groups < FIRST_GROUPS_SECONDS
         and ours.megabytes < MOST_MEGABYTES
         and growth <= MOST_GROWTH
     )
