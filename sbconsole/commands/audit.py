@@ -15,7 +15,7 @@ from sbconsole.model.bodies import MASK
 from sbconsole.model.errors import BadInput, Exit, NotFound, did_you_mean
 from sbconsole.model.reports import Block, Column, Comparison, Lines, Report, Table, Tone, Toned
 from sbconsole.model.text import command_line, count_of
-from sbconsole.model.topology import Topology
+from sbconsole.model.topology import Pattern, Topology
 from sbconsole.operations.audit import Audit, Auditor
 from sbconsole.operations.board import Reads
 from sbconsole.operations.context import Context
@@ -46,7 +46,7 @@ async def dedup_audit(
         else verdict
         for verdict in audit.verdicts
     ]
-    not_seen = [*audit.failures, *audit.caveats, *_blind_spots(audit, dlq=dlq)]
+    not_seen = [*audit.failures, *audit.caveats, *_blind_spots(audit, group, dlq=dlq)]
     data = {
         "key": audit.key.name,
         "scanned": audit.scanned,
@@ -86,16 +86,23 @@ async def _group(context: Context, targets: Sequence[str]) -> Topology | None:
     return groups[name]
 
 
-def _blind_spots(audit: Audit, *, dlq: bool) -> Iterator[str]:
+def _blind_spots(audit: Audit, group: Topology | None, *, dlq: bool) -> Iterator[str]:
     for (address, excuse), count in sorted(audit.excused.items(), key=str):
         yield f"{address} lacks {count_of(count, 'copy', 'copies')}, which {excuse.value}."
+    if group and group.pattern is Pattern.SPILLOVER:
+        parking = dict.fromkeys(map(group.parking_of, group.members))
+        wider = command_line("dedup-audit", *group.members, *parking, *["--dlq"] * dlq)
+        yield f"Parked messages. To scan them too: {wider}"
     if not dlq:
         yield "Dead letters. Add --dlq to scan them too."
     yield "Messages already consumed, and repeats that duplicate detection dropped."
 
 
 def _summary(audit: Audit) -> Toned:
-    entities = count_of(len({s.place.address for s in audit.sources}), "entity", "entities")
+    holders = {source.place.address for source in audit.sources if not source.bound_for}
+    entities = count_of(len(holders), "entity", "entities")
+    if audit.unsent:
+        entities += f", and {audit.unsent:,} not yet replicated,"
     found = ", ".join(f"{audit.counts[fault]:,} {fault}" for fault in Fault if audit.counts[fault])
     text = f"Scanned {count_of(audit.scanned, 'message')} in {entities} by {audit.key.name}"
     text += f": {found}." if found else "."

@@ -5,10 +5,12 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 from sbconsole.amqp.message import DEAD_LETTER_DESCRIPTION, DEAD_LETTER_REASON, Message, State
 from sbconsole.model.address import Place, SubQueue
+from sbconsole.model.audit.keys import content
 from sbconsole.model.bodies import BodyDecoder, preview, read_body
 from sbconsole.model.records import describe, show_value, to_editable
 from sbconsole.model.reports import (
@@ -107,11 +109,22 @@ def comparison_report(comparison: Comparison, decoders: Sequence[BodyDecoder] = 
     """For a shell or a file, where the copies follow one another."""
     details = [message_blocks(message, decoders) for _, message in comparison.messages]
     shared = [set.intersection(*map(_rows, parts)) for parts in zip(*details, strict=True)]
-    blocks: list[Block] = []
+    blocks: list[Block] = [*body_verdict(comparison, decoders)]
     for (place, _), detail in zip(comparison.messages, details, strict=True):
         blocks += [Lines([], title=str(place)), *map(_marked, detail, shared)]
     copies = [{"address": place.address, **describe(m)} for place, m in comparison.messages]
     return Report({"messages": copies}, blocks, records="messages")
+
+
+def body_verdict(comparison: Comparison, decoders: Sequence[BodyDecoder]) -> list[Lines]:
+    """Marks alone would miss lines in another order, spacing, and what is cut short."""
+    messages = [message for _, message in comparison.messages]
+    if len(set(map(content, messages))) < 2:
+        return []
+    rows = zip_longest(*(printable_lines(read_body(m, decoders).text) for m in messages))
+    first = next((number for number, row in enumerate(rows, 1) if len(set(row)) > 1), None)
+    where = f"first at line {first:,}" if first else "in spacing, encoding or a part not shown"
+    return [Lines([Toned(f"The bodies differ, {where}.", Tone.WARNING)])]
 
 
 def _rows(block: Block) -> set[object]:

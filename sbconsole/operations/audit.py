@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from sbconsole.amqp.values import Timestamp
 from sbconsole.model.address import Address, Place, SubQueue
-from sbconsole.model.audit.census import Census, Source, enqueued_ms, is_touched
+from sbconsole.model.audit.census import Census, Source
 from sbconsole.model.audit.keys import Key
 from sbconsole.model.audit.verdicts import Excuse, Fault, Judge, Promise, Verdict, promised_flows
 from sbconsole.model.entities import Entity, Kind
@@ -43,7 +43,12 @@ class Audit:
 
     @property
     def scanned(self) -> int:
-        return sum(source.scanned for source in self.sources)
+        return sum(source.scanned for source in self.sources if not source.bound_for)
+
+    @property
+    def unsent(self) -> int:
+        """The messages in replication subscriptions."""
+        return sum(source.scanned for source in self.sources if source.bound_for)
 
 
 class Auditor:
@@ -64,15 +69,14 @@ class Auditor:
         members = await asyncio.gather(*map(self._look_up, addresses))
         carriers = group.find(self._rules) if group else {}
         holders = {m: self._holders(m, carriers.values()) for m in members if m}
-        audit.sources = self._sources(holders)
+        audit.sources = [*self._sources(holders), *self._backlogs(carriers)]
         census = Census(audit.key, audit.sources, group.marker if group else None)
         await asyncio.gather(*(self._scan(census, n) for n in range(len(audit.sources))))
         flows = promised_flows(group) if group else []
-        promises = await asyncio.gather(*(self._promise(f, carriers.get(f)) for f in flows))
         has_standby = group is not None and group.pattern is Pattern.ACTIVE_PASSIVE
         judge = Judge(
             census,
-            dict(zip(flows, promises, strict=True)),
+            {flow: self._promise(flow, carriers.get(flow)) for flow in flows},
             standby=[flow.target for flow in flows if has_standby],
             in_flight=round(in_flight * 1000),
         )
@@ -134,23 +138,38 @@ class Auditor:
                 Place(address, sub_queue),
                 member,
                 lane=address.subscription if fans_out and address != member else None,
-                started_at=Timestamp.of(self._context.service_time(member.namespace)),
+                has_sessions=address in self._entities
+                and self._entities[address].definition.requires_session,
+                started_at=self._now(member),
             )
             for member in sorted(holders, reverse=True)  # a topic claims its own subscriptions
             for address in holders[member]
             for sub_queue in self._sub_queues
         }
-        return [sources[place] for place in sorted(sources) if self._can_peek(place)]
+        return [sources[place] for place in sorted(sources) if self._can_peek(sources[place])]
 
-    def _can_peek(self, place: Place) -> bool:
+    def _backlogs(self, carriers: Mapping[Flow, Address]) -> list[Source]:
+        """They alone show a stopped task, where the origin's consumers keep up."""
+        backlogs = (
+            Source(Place(carrier, sub_queue), origin, bound_for=to, started_at=self._now(origin))
+            for (origin, to), carrier in carriers.items()
+            for sub_queue in self._sub_queues
+        )
+        return list(filter(self._can_peek, backlogs))
+
+    def _now(self, address: Address) -> int:
+        return Timestamp.of(self._context.service_time(address.namespace))
+
+    def _can_peek(self, source: Source) -> bool:
+        place = source.place
         if (entity := self._entities.get(place.address)) is None:
             return True
         settings = entity.definition
         path = settings.forward_dead_letters_to if place.is_dead_letters else settings.forward_to
         if path:
             note = f"{place} forwards, and cannot be peeked. Audit {place.address.with_path(path)}."
-            holds_some = entity.depth(place.sub_queue) != 0
-            (self._audit.failures if holds_some else self._audit.caveats).append(note)
+            was_needed = place == Place(source.member) or entity.depth(place.sub_queue) != 0
+            (self._audit.failures if was_needed else self._audit.caveats).append(note)
         return not path
 
     async def _scan(self, census: Census, number: int) -> None:
@@ -159,7 +178,7 @@ class Auditor:
             async with self._turns, aclosing(scan(context, source.place)) as pages:
                 async for page in pages:
                     census.record(number, page)
-                    done = self._audit.scanned
+                    done = self._audit.scanned + self._audit.unsent
                     text = f"Scanned {count_of(done, 'message')}"
                     context.operator.progress(Progress("", text, done))
             entity = self._entities.get(source.place.address)
@@ -169,19 +188,13 @@ class Auditor:
         if source.failure:
             self._audit.failures.append(source.failure)
 
-    async def _promise(self, flow: Flow, carrier: Address | None) -> Promise:
+    def _promise(self, flow: Flow, carrier: Address | None) -> Promise:
         lifetime = self._group.replica_time_to_live if self._group else None
-        waiting_since = None
         if carrier:
             lifetime = time_to_live_of(self._rules[carrier])
-            with suppress(ServiceError):  # it only sharpens the verdicts
-                head = await self._context.azure.messaging(carrier.namespace).peek(
-                    Place(carrier), 1, 1
-                )
-                waiting_since = next((enqueued_ms(m) for m in head if not is_touched(m)), None)
         target = self._entities.get(flow.target)
         lifetimes = filter(None, [lifetime, target.definition.time_to_live if target else None])
-        return Promise(min((round(1000 * s) for s in lifetimes), default=None), waiting_since)
+        return Promise(min((round(1000 * s) for s in lifetimes), default=None))
 
     async def _collect(self, judge: Judge, limit: int) -> None:
         audit, room = self._audit, _MOST_LISTED_COPIES

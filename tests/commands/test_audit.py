@@ -10,7 +10,7 @@ from sbconsole.operations.context import open_context
 from tests.support.sandbox import message
 
 EAST, WEST = "east/orders", "west/orders"
-MAIN = "/subscriptions/main"
+MAIN, OUTBOUND = "/subscriptions/main", "/subscriptions/outbound"
 
 
 def group(cli, pattern, members=(EAST, WEST), more=""):
@@ -35,7 +35,7 @@ def topics(sandbox):
     sandbox.topic(EAST, "main")
     sandbox.topic(WEST, "main")
     action = "SET copied = 1; SET sys.TimeToLive = '0:10:0'"
-    sandbox.subscription(f"{EAST}/subscriptions/outbound", "copied IS NULL", action)
+    sandbox.subscription(EAST + OUTBOUND, "copied IS NULL", action)
 
 
 def test_plain_addresses_report_repeats_conflicts_and_missing_keys(sandbox, cli, queues):
@@ -139,6 +139,56 @@ def test_a_stopped_task_is_caught_though_the_other_side_is_empty(sandbox, cli, t
     assert [(kind, key) for kind, key, _ in found(report)] == [("missing", "still waiting")]
 
 
+def test_a_stopped_task_is_caught_though_the_origins_consumers_keep_up(sandbox, cli, topics):
+    group(cli, "active-passive")
+    sandbox.seed(EAST + OUTBOUND, "sent, not yet removed", "overdue", age=60)
+    sandbox.seed(EAST + OUTBOUND, "in flight")
+    sandbox.seed(WEST + MAIN, "sent, not yet removed", age=60)
+    report = cli.json("dedup-audit orders", expect=5)
+    assert found(report) == [("missing", "overdue", [(EAST + OUTBOUND, 2)])]
+    assert report["findings"][0]["missing_from"] == [WEST]
+    assert f"{WEST} lacks 1 copy, which may still be in flight." in report["not_seen"]
+
+
+def test_a_copy_that_the_task_dead_lettered_is_missing(sandbox, cli, topics):
+    group(cli, "all-active")
+    sandbox.seed(EAST + MAIN, "refused", age=60)
+    sandbox.seed_dead(EAST + OUTBOUND, "refused", age=60)
+    report = cli.json("dedup-audit orders --dlq", expect=5)
+    assert found(report) == [("missing", "refused", [(EAST + MAIN, 1)])]
+
+
+def test_an_idle_session_does_not_show_how_far_consumers_have_come(sandbox, cli):
+    group(cli, "sender-active")
+    for member, ids in {EAST: ["a", "lost", "b", "consumed"], WEST: ["a", "b"]}.items():
+        sandbox.queue(member, requires_session=True)
+        sandbox.seed(member, [message("x", id_, session=id_) for id_ in ids], age=60)
+    assert found(cli.json("dedup-audit orders", expect=5)) == [("missing", "lost", [(EAST, 2)])]
+
+
+def test_a_spill_is_a_duplicate_only_once_it_should_have_ended(sandbox, cli, queues):
+    group(cli, "spillover")
+    sandbox.seed_dead(EAST, message("x", "a"), age=60)
+    sandbox.seed(WEST, message("x", "a", spillover=EAST), age=30)
+    report = cli.json("dedup-audit orders --dlq --in-flight 10m")
+    assert any(f"{EAST}-parking {WEST}-parking" in line for line in report["not_seen"])
+    assert cli.json("dedup-audit orders --dlq", expect=5)["counts"]["duplicate"] == 1
+
+
+def test_a_key_in_two_topics_is_one_duplicate_whatever_their_subscriptions(sandbox, cli):
+    sandbox.topic(EAST, "a", "b")
+    sandbox.topic(WEST, "c", "d")
+    sandbox.send(EAST, "both", "one")
+    sandbox.send(WEST, "both")
+    [finding] = cli.json(f"dedup-audit {EAST} {WEST}", expect=5)["findings"]
+    assert (finding["kind"], finding["key"], finding["count"]) == ("duplicate", "both", 4)
+
+
+def test_an_audit_of_a_queue_that_forwards_is_incomplete(sandbox, cli, queues):
+    sandbox.queue("east/relay", forward_to="orders")
+    assert cli.json("dedup-audit east/relay", expect=4)["complete"] is False
+
+
 def test_a_group_that_the_config_lacks_is_recognised(sandbox, cli, topics):
     sandbox.send(EAST, "never copied", age=60)
     assert cli.json("dedup-audit orders", expect=5)["counts"]["missing"] == 1
@@ -200,6 +250,20 @@ def test_a_piped_comparison_marks_the_lines_that_differ(sandbox, cli, queues):
         ["tenant", "string", "y"],
         ['"total":', "2,"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("other", "verdict"),
+    [
+        ('{"from": [2], "to": [1]}', ["The bodies differ, first at line 3."]),
+        ('{"from":[1],"to":[2]}', ["The bodies differ, in spacing, encoding or a part not shown."]),
+        ('{"from": [1], "to": [2]}', []),
+    ],
+)
+def test_a_comparison_tells_of_differences_that_no_mark_shows(sandbox, cli, queues, other, verdict):
+    sandbox.seed(EAST, message('{"from": [1], "to": [2]}'), message(other))
+    lines = cli(f"compare {EAST}:1 {EAST}:2", expect=0).out.splitlines()
+    assert [line for line in lines if "differ" in line] == verdict
 
 
 def test_comparing_a_consumed_message_says_so(sandbox, cli, queues):

@@ -89,6 +89,15 @@ def test_consumers_may_have_gone_past_a_deferred_message():
     assert faults(judge(numbered("abc"), [stored("a", 1, state=State.DEFERRED)])) == []
 
 
+def test_consumers_pass_by_a_scheduled_message():
+    assert faults(judge(numbered("abc"), [stored("a", 1, state=State.SCHEDULED)])) == []
+
+
+def test_a_message_past_its_own_time_to_live_needs_no_copy():
+    east = [stored("a", 1), stored("expired", 2, ttl=5), stored("lost", 3, ttl=5000)]
+    assert faults(judge(east, numbered("a"))) == [("missing", "lost", WEST)]
+
+
 def test_a_new_partition_is_not_a_gap():
     west = [stored("b", 1, 2), stored("c", (1 << 48) + 1, 3)]
     assert faults(judge(numbered("abc"), west)) == [("missing", "a", WEST)]

@@ -25,6 +25,9 @@ class Source:
     """The address that was asked for: the entity itself, or its topic."""
     lane: str | None = None
     """A topic gives each subscription a copy, so only those in one lane, or in none, compare."""
+    bound_for: Address | None = None
+    """Of a replication subscription: the member that its messages have yet to reach."""
+    has_sessions: bool = False
     started_at: int = 0
     scanned: int = 0
     failure: str | None = None
@@ -37,10 +40,12 @@ class Source:
 
     def follow(self, message: Message, enqueued_at: int) -> None:
         """Sequence numbers have no gaps until something is consumed."""
+        if message.state is State.SCHEDULED:  # consumers pass it by
+            return
         number = message.sequence_number
         due = max(self._last_number, number >> _PARTITION_SHIFT << _PARTITION_SHIFT) + 1
         follows_a_gap = number != due or self._last_was_touched
-        self._last_number, self._last_was_touched = number, is_touched(message)
+        self._last_number, self._last_was_touched = number, _is_touched(message)
         if follows_a_gap or self._last_was_touched:
             after = (enqueued_at, number + self._last_was_touched)
             self.untouched_from = max(after, self.untouched_from or after)
@@ -48,16 +53,12 @@ class Source:
     @property
     def shows_progress(self) -> bool:
         """Whether a message is left that its consumers have yet to reach."""
-        return self.scanned > 0 and not self._last_was_touched
+        return self._last_number > 0 and not self._last_was_touched
 
 
-def is_touched(message: Message) -> bool:
+def _is_touched(message: Message) -> bool:
     """Consumers have come this far, and may have gone past."""
     return bool(message.header.delivery_count) or message.state is State.DEFERRED
-
-
-def enqueued_ms(message: Message) -> int:
-    return int(message.annotations.get(ENQUEUED_TIME) or 0)
 
 
 class Census:
@@ -71,7 +72,7 @@ class Census:
         """Pages of `sources[number]`, in order."""
         source = self.sources[number]
         for message in page:
-            enqueued_at = enqueued_ms(message)
+            enqueued_at = int(message.annotations.get(ENQUEUED_TIME) or 0)
             source.scanned += 1
             source.follow(message, enqueued_at)
             try:
@@ -80,8 +81,13 @@ class Census:
             except MalformedError:  # no receiver could read its key either
                 key = None
             if key:
-                copy = Copy(number, enqueued_at, message.sequence_number, body, is_replica)
-                self.ledger.add(key, copy)
+                has_expired = 0 < (message.header.ttl or 0) <= source.started_at - enqueued_at
+                self.ledger.add(
+                    key,
+                    Copy(
+                        number, enqueued_at, message.sequence_number, body, is_replica, has_expired
+                    ),
+                )
             else:
                 source.keyless += 1
                 if source.keyless <= MOST_COPIES:

@@ -1,4 +1,4 @@
-"""Every message seen, in 31 bytes and its key, packed so that a million fit in a small process."""
+"""Every message seen, in 32 bytes and its key, packed so that a million fit in a small process."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ MOST_COPIES = 1_000
 
 _BUCKETS = 512
 _LONGEST_KEY = 128  # the service's limit on a message id
-_RECORD = struct.Struct("<IqqQ?H")
+_RECORD = struct.Struct("<IqqQ??H")
 
 
 class Copy(NamedTuple):
@@ -22,6 +22,7 @@ class Copy(NamedTuple):
     sequence_number: int
     body: int  # a hash
     is_replica: bool
+    has_expired: bool
 
     @property
     def position(self) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 from itertools import permutations
@@ -61,8 +61,6 @@ class Promise:
 
     lifetime: int | None = None
     """How long a copy lives at the target, in milliseconds."""
-    waiting_since: int | None = None
-    """When the oldest message that the task has yet to copy was enqueued."""
 
 
 def promised_flows(topology: Topology) -> list[Flow]:
@@ -83,19 +81,23 @@ class Judge:
 
     def __post_init__(self) -> None:
         self._sources = self.census.sources
+        self._holders = [source for source in self._sources if not source.bound_for]
         self._anchors: dict[tuple[Address, Source], tuple[int, int]] = {}
-        self._unread = {source.place.address for source in self._sources if source.failure}
-        self._twins = {source: list(self._twins_of(source)) for source in self._sources}
+        self._last_shared: dict[tuple[Address, Source], tuple[int, int]] = {}
+        self._unread = {source.place.address for source in self._holders if source.failure}
+        self._read_members = {source.member for source in self._holders}
+        self._read_members -= {source.member for source in self._holders if source.failure}
+        self._twins = {source: list(self._twins_of(source)) for source in self._holders}
 
     def verdicts(self) -> Iterator[Verdict | None]:
         """`None` for each key that is in order, so that a caller can pause between keys."""
-        for source in self._sources:
+        for source in self._holders:
             if source.keyless:
                 copies = [Sighting(source.place, number) for number in source.keyless_numbers]
                 yield Verdict(Fault.NO_KEY, None, copies, source.keyless)
-        if self.promises and any(source.untouched_from for source in self._sources):
+        if self.promises and any(s.untouched_from or s.has_sessions for s in self._holders):
             for entry in self.census.ledger.entries():
-                self._find_anchors(entry.copies)
+                self._find_anchors(self._held(entry))
                 yield None
         for entry in self.census.ledger.entries():
             yield from self._judge(entry)
@@ -109,7 +111,7 @@ class Judge:
 
     def _twins_of(self, source: Source) -> Iterator[Source]:
         """The entities that should hold a copy of its messages, and that were read whole."""
-        for other in self._sources:
+        for other in self._holders:
             if (
                 Flow(source.member, other.member) in self.promises
                 and (source.lane == other.lane or None in (source.lane, other.lane))
@@ -117,6 +119,10 @@ class Judge:
                 and other.place.address not in self._unread
             ):
                 yield other
+
+    def _held(self, entry: Entry) -> list[Copy]:
+        """The copies that are there for consumers, and not for a task."""
+        return [copy for copy in entry.copies if not self._sources[copy.source].bound_for]
 
     def _find_anchors(self, copies: Sequence[Copy]) -> None:
         """For each entity and twin, the entity's first message that the twin has yet to consume.
@@ -126,22 +132,38 @@ class Judge:
         one_each = {copy.source: copy for copy in copies}
         for here, there in permutations(one_each.values(), 2):
             source, twin = self._sources[here.source], self._sources[there.source]
-            frontier = twin.untouched_from
-            if frontier and there.position >= frontier and not here.is_replica:
-                pair = (source.place.address, twin)
+            if here.is_replica:
+                continue
+            pair, frontier = (source.place.address, twin), twin.untouched_from
+            if frontier and there.position >= frontier:
                 self._anchors[pair] = min(here.position, self._anchors.get(pair, here.position))
+            if twin.has_sessions:
+                self._last_shared[pair] = max(here.position, self._last_shared.get(pair, (0, 0)))
 
     def _judge(self, entry: Entry) -> Iterator[Verdict]:
-        if len({copy.body for copy in entry.copies}) > 1:
-            yield self._verdict(Fault.CONFLICT, entry, entry.copies)
+        held = self._held(entry)
+        if len({copy.body for copy in held}) > 1:
+            yield self._verdict(Fault.CONFLICT, entry, held)
             return
-        lanes = {self._sources[copy.source].lane for copy in entry.copies} - {None} or {None}
-        for lane in lanes:
-            copies = [c for c in entry.copies if self._sources[c.source].lane in (lane, None)]
+        unsent = {to: copy for copy in entry.copies if (to := self._sources[copy.source].bound_for)}
+        for copies in self._by_lane(held):
             if len(copies) > 1 and self._repeats(copies):
                 yield self._verdict(Fault.DUPLICATE, entry, copies)
-            if self.promises and not entry.unlisted and (lacking := self._lacking(copies)):
+            if self.promises and not entry.unlisted and (lacking := self._lacking(copies, unsent)):
                 yield self._verdict(Fault.MISSING, entry, copies)._replace(missing_from=lacking)
+        if unsent and not entry.unlisted and (overdue := self._overdue(held, unsent)):
+            verdict = self._verdict(Fault.MISSING, entry, [unsent[member] for member in overdue])
+            yield verdict._replace(missing_from=overdue)
+
+    def _by_lane(self, copies: Sequence[Copy]) -> Iterator[Sequence[Copy]]:
+        """Fan-out explains copies within one topic, and none in a member that is owed none."""
+        sources = [self._sources[copy.source] for copy in copies]
+        lanes = {source.lane for source in sources} - {None}
+        if not lanes or (not self.promises and len({source.member for source in sources}) > 1):
+            yield copies
+            return
+        for lane in lanes:
+            yield [copy for copy in copies if self._sources[copy.source].lane in (lane, None)]
 
     def _verdict(self, fault: Fault, entry: Entry, copies: Sequence[Copy]) -> Verdict:
         sightings = [
@@ -153,44 +175,69 @@ class Judge:
     def _repeats(self, copies: Sequence[Copy]) -> bool:
         """One copy a member is expected, unless a standby's message was copied back."""
         members = [self._sources[copy.source].member for copy in copies]
-        if not self.promises or len(set(members)) < len(members):
+        if len(set(members)) < len(members):
             return True
+        if not self.promises:
+            return not self._is_being_spilled(copies)
         originals = {m for m, copy in zip(members, copies, strict=True) if not copy.is_replica}
         standby = set(self.standby)
         return bool(originals) and originals <= standby and not standby.issuperset(members)
 
-    def _lacking(self, copies: Sequence[Copy]) -> list[Address]:
+    def _is_being_spilled(self, copies: Sequence[Copy]) -> bool:
+        """A task sends the copy before it removes the dead letter."""
+        settled = [copy for copy in copies if not (copy.is_replica and self._is_in_flight(copy))]
+        return len(copies) == 2 and [
+            self._sources[copy.source].place.is_dead_letters for copy in settled
+        ] == [True]
+
+    def _is_in_flight(self, copy: Copy) -> bool:
+        return self._sources[copy.source].started_at - copy.enqueued_at < self.in_flight
+
+    def _overdue(self, held: Sequence[Copy], unsent: Mapping[Address, Copy]) -> list[Address]:
+        """The members that lack a message of which only a replication subscription tells."""
+        sources = [self._sources[copy.source] for copy in held]
+        judged = {each.member for source in sources for each in (source, *self._twins[source])}
+        overdue = []
+        for member in sorted(unsent.keys() & self._read_members - judged):
+            if self._is_in_flight(unsent[member]):
+                self.excused[member, Excuse.IN_FLIGHT] += 1
+            else:
+                overdue.append(member)
+        return overdue
+
+    def _lacking(self, copies: Sequence[Copy], unsent: Container[Address]) -> list[Address]:
         accounted = {self._sources[copy.source].place.address for copy in copies}
         lacking = []
         for copy in sorted(copies, key=lambda copy: copy.is_replica):  # an original knows best
             for twin in self._twins[self._sources[copy.source]]:
                 if (address := twin.place.address) not in accounted:
                     accounted.add(address)
-                    if excuse := self._excuse(copy, twin):
+                    if excuse := self._excuse(copy, twin, unsent):
                         self.excused[address, excuse] += 1
                     else:
                         lacking.append(address)
         return lacking
 
-    def _excuse(self, copy: Copy, twin: Source) -> Excuse | None:
-        source = self._sources[copy.source]
-        promise = self.promises[Flow(source.member, twin.member)]
-        age = source.started_at - copy.enqueued_at
-        if age < self.in_flight:
+    def _excuse(self, copy: Copy, twin: Source, unsent: Container[Address]) -> Excuse | None:
+        if self._is_in_flight(copy):
             return Excuse.IN_FLIGHT
-        waiting_since = None if copy.is_replica else promise.waiting_since
-        if waiting_since is not None and copy.enqueued_at >= waiting_since:
+        if twin.member in unsent:
             return None
-        if promise.lifetime is not None and age >= promise.lifetime:
+        source = self._sources[copy.source]
+        lifetime = self.promises[Flow(source.member, twin.member)].lifetime
+        if copy.has_expired or (lifetime and source.started_at - copy.enqueued_at >= lifetime):
             return Excuse.EXPIRED
         return Excuse.CONSUMED if self._may_be_consumed(copy, twin) else None
 
     def _may_be_consumed(self, copy: Copy, twin: Source) -> bool:
         if not twin.shows_progress:
             return twin.scanned > 0 or twin.member not in self.standby
+        pair = (self._sources[copy.source].place.address, twin)
+        if twin.has_sessions and copy.position > self._last_shared.get(pair, (0, 0)):
+            return True  # an idle session can be left behind, and no later message shows the gap
         if twin.untouched_from is None:
             return False
         if copy.is_replica:  # replicas of several origins arrive in no common order
             return True
-        anchor = self._anchors.get((self._sources[copy.source].place.address, twin))
+        anchor = self._anchors.get(pair)
         return copy.position < anchor if anchor else copy.enqueued_at <= twin.untouched_from[0]

@@ -6,7 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 
 from sbconsole.amqp.message import Message
-from sbconsole.commands.message_views import comparison_report, message_blocks, message_table
+from sbconsole.commands.message_views import (
+    body_verdict,
+    comparison_report,
+    message_blocks,
+    message_table,
+)
 from sbconsole.commands.plugins import installed
 from sbconsole.model.reports import Block, Comparison, Lines, Listing, Table
 from sbconsole.tui.drawing.lines import (
@@ -155,6 +160,7 @@ class SideBySide(Page):
             [Lines([], title=str(place)), *_detail(message)]
             for place, message in comparison.messages
         ]
+        self._verdict = body_verdict(comparison, installed().decoders)
         blocks = comparison_report(comparison, installed().decoders).blocks  # to copy or save
         super().__init__(blocks, Sheet([Prose(self._lines)]))
 
@@ -162,6 +168,8 @@ class SideBySide(Page):
         count = max(1, len(self._copies))
         room = max(_NARROWEST_COPY, (width + 2) // count - 4)
         self.goes_on_sideways = count * (room + 4) - 2 > width
+        for block in self._verdict:
+            yield from block_lines(block, width)
         for number, blocks in enumerate(zip(*self._copies, strict=True)):
             columns = [list(block_lines(block, room)) for block in blocks]
             shared = set.intersection(*({_words(line) for line in lines} for lines in columns))
