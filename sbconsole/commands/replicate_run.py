@@ -19,10 +19,11 @@ from sbconsole.model.times import show_duration
 from sbconsole.operations.changes import Change
 from sbconsole.operations.context import Context
 from sbconsole.operations.runs import Run
-from sbconsole.operations.tasks.inspection import Consent, Inspection, inspect
+from sbconsole.operations.tasks.inspection import Consent, Inspection, inspect, update_gap
 from sbconsole.operations.tasks.relay import Counts
 from sbconsole.operations.tasks.worker import Worker
 
+_FRESH_FOR = 1.0
 _REPORT_EVERY = 0.5
 _COUNTS = {
     "moved": "moved",
@@ -47,8 +48,11 @@ async def run(
     name, consent = name.lower(), Consent(**flags)
     tasks = load_tasks(context, name, message_id)
     found = await asyncio.gather(*(inspect(context, task, consent) for task in tasks))
+    planned_at = time.monotonic()
 
     async def execute(run: Run) -> Report:
+        if time.monotonic() - planned_at > _FRESH_FOR:
+            await asyncio.gather(*(update_gap(context, each) for each in found))
         run.pace.rate, run.is_steerable = rate, True
         workers = [Worker(context, run, each, consent, until_empty=until_empty) for each in found]
         await _supervise(run, workers, duration)

@@ -111,10 +111,17 @@ def _gravest(plan: Plan) -> Iterator[Toned]:
     if final := [step["name"] for step in steps if step["irreversible"] and not step["done"]]:
         count = count_of(len(final), "step")
         yield Toned(f"{count} CANNOT BE UNDONE: {', '.join(final)}", Tone.CRITICAL)
-    grave = [f for f in findings if isinstance(f, Finding) and f.severity is Severity.CRITICAL]
-    if grave:
+    if tolls := [_toll(*toll) for toll in plan.data.get("cost", {}).items() if toll[1] != 0]:
+        yield Toned(f"Messages at risk: {', '.join(tolls)}", Tone.WARNING)
+    critical = (f for f in findings if isinstance(f, Finding) and f.severity is Severity.CRITICAL)
+    # An unpaired alias is what a failback or a reprotect is about to mend.
+    if grave := [finding for finding in critical if finding.rule != "alias-unpaired"]:
         label = f"CRIT (1 of {len(grave)})" if len(grave) > 1 else "CRIT"
         yield Toned(f"{label} {grave[0].address}: {grave[0].message}", Tone.CRITICAL)
+
+
+def _toll(name: str, count: int | None) -> str:
+    return f"{'some may be' if count is None else format(count, ',')} {name}"
 
 
 def _as_typed(line: str) -> Lines:

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 
@@ -120,6 +122,27 @@ async def test_a_failover_runs_from_the_pairs_view(cli, open_console):
         await console.sees(r"Done \(run ", r"(?s)Done, and verified.*Timeline")
         console.press("escape")
         await console.selects("dr +geo-dr +dr-west")
+
+
+async def test_a_long_plan_keeps_its_cost_by_the_buttons(sandbox, cli, open_console):
+    sandbox.queue("dr-east/payments")
+    sandbox.send("dr-east/payments", 3)
+    assert cli.spawn("failover dr --yes").wait() == 0
+    async with open_console("failback dr --stranded move --delete-entities") as console:
+        await console.sees("Go ahead", "CANNOT BE UNDONE: rescue", "at risk: 3 repeated")
+        await console.no_longer_sees("CRIT dr: The alias")
+
+
+async def test_copies_that_expire_while_a_takeover_waits_are_reported(sandbox, cli, open_console):
+    cli.configure('[groups.g]\npattern = "active-passive"\nmembers = ["east/q", "west/q"]')
+    assert cli.spawn("replicate apply g --yes").wait() == 0
+    sandbox.send("east/q", "expired", age=400)
+    async with open_console("replicate run g --until-empty") as console:
+        await console.sees("Go ahead", r"at\W+least\W+1\W+message")
+        sandbox.send("east/q", "expired-since", age=300)
+        await asyncio.sleep(1.1)  # a plan younger than a second is not checked again
+        console.press("tab", "enter")
+        await console.sees(r"Done \(run ", r"at\W+least\W+2\W+messages")
 
 
 async def test_the_next_command_can_be_typed_over_a_result(open_console):

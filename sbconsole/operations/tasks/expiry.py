@@ -33,6 +33,10 @@ class Gap(NamedTuple):
     seen: int
     """Expired copies that could still be peeked. Without any, the loss is only likely."""
 
+    def widened_to(self, later: Gap) -> Gap:
+        """By then the broker may have purged the start, which the earlier look saw."""
+        return Gap(self.since, max(self.until, later.until), max(self.seen, later.seen))
+
     def __str__(self) -> str:
         since = f"from {show_moment(self.since)} to" if self.since else "before"
         interval = f"Copies of messages enqueued {since} {show_moment(self.until)}"

@@ -91,6 +91,13 @@ async def inspect(context: Context, task: Task, consent: Consent) -> Inspection:
     return found
 
 
+async def update_gap(context: Context, found: Inspection) -> None:
+    """Copies go on expiring while a plan waits to be confirmed."""
+    with suppress(ServiceError):
+        if found.source and (gap := await find_gap(context, found.task, found.source)):
+            found.gap = found.gap.widened_to(gap) if found.gap else gap
+
+
 async def _look_at_source(context: Context, found: Inspection) -> None:
     origin = found.task.source
     if isinstance(origin, StreamInlet):
