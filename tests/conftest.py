@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -25,6 +26,9 @@ for name in list(os.environ):
         del os.environ[name]
 # No test needs a public authority, and each process would load them all, twice.
 os.environ["SSL_CERT_FILE"] = os.devnull
+# Under nohup, children would inherit its ignoring of hang-ups. They do not inherit a handler.
+if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

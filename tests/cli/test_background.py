@@ -48,3 +48,15 @@ def test_a_hang_up_stops_a_run_at_a_safe_point(cli, sandbox):
     assert process.wait() == 4
     assert cli.json("journal show --last")["status"] == "partial"
     assert is_whole(sandbox)
+
+
+def test_under_nohup_a_run_outlasts_a_hang_up(cli, sandbox):
+    process = cli.spawn(
+        "replay east/q --rate 200 --yes",
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN),
+    )
+    until_some_have_moved(sandbox)
+    process.send_signal(signal.SIGHUP)
+    process.communicate()
+    assert process.returncode == 0
+    assert len(sandbox.ids("east/q")) == 400
