@@ -10,6 +10,8 @@ from sbconsole.amqp.message import Message
 from sbconsole.model.address import Address
 from sbconsole.model.encoding import from_json, to_json
 from sbconsole.model.errors import (
+    BadInput,
+    Exit,
     Refusal,
     Refused,
     Rejected,
@@ -17,40 +19,67 @@ from sbconsole.model.errors import (
     StoreUnusable,
     Throttled,
 )
-from sbconsole.model.messages.copies import copy_of, derived_id
+from sbconsole.model.messages.copies import MessageIds, copy_of, derived_id
 from sbconsole.model.messages.routing import Route
+from sbconsole.model.messages.sequence_numbers import SequenceNumbers
 from sbconsole.model.replication.topology import Pattern, Topology
+from sbconsole.model.report.blocks import Facts
+from sbconsole.model.report.plans import Plan
+from sbconsole.model.text import count_of
 from sbconsole.model.times import now, show_duration
 from sbconsole.operations.context import Context
-from sbconsole.operations.messages.archives import planned_messages
+from sbconsole.operations.messages.archives import file_digest, numbered_messages, planned_messages
+from sbconsole.operations.messages.outbox import Outgoing
 from sbconsole.operations.runs import Run
 from sbconsole.operations.transfer.guards import unreadable_rules
 from sbconsole.operations.transfer.pump import Copy, Disposition, InFlightMessage, pump
 from sbconsole.operations.transfer.requests import GroupSend
 from sbconsole.operations.transfer.routes import read_route
+from sbconsole.operations.transfer.runs import require_namespaces
 from sbconsole.operations.transfer.screening import ScreeningSender
 from sbconsole.operations.transfer.sources import FileSource
 from sbconsole.store.journal import RunKind
-from sbconsole.store.ledger import Ledger, Line, MessageStage
+from sbconsole.store.ledger import Ledger, Left, Line, MessageStage
 
-LEDGER = "group-send"
-
+_LEDGER = "group-send"
 _BATCH = 500
 _TIMEOUT = 30.0  # It is short because another side may be able to take the messages.
 
 
-async def check_members(
-    context: Context, request: GroupSend, *, accepts_loss: bool
-) -> tuple[list[str], list[Refusal]]:
-    """The plan's warnings and refusals."""
+def request_for(
+    context: Context,
+    name: str,
+    messages: Outgoing,
+    spool: bool,
+    message_ids: MessageIds | None,
+    allow_fan_out: bool,
+    rate: int | None,
+) -> GroupSend:
+    group, file = context.settings.groups[name].topology(name), messages.path
+    if group.flows:
+        raise BadInput(f"In {name}, tasks do the copying. Send to a member: {group.members[0]}.")
+    digest, lines = file_digest(file), SequenceNumbers.of(n for n, _ in numbered_messages(file))
+    new_ids, label = message_ids == "new", messages.label
+    return GroupSend(group, file, digest, lines, spool, new_ids, allow_fan_out, rate, label)
 
+
+async def plan_resume(context: Context, run: str) -> tuple[GroupSend, Plan]:
+    request = from_json(context.journal.state(run), GroupSend)
+    require_namespaces(context, run, [member.namespace for member in request.group.members])
+    return request, await plan_send(context, request, accepts_loss=True, resumes=run)
+
+
+async def plan_send(
+    context: Context, request: GroupSend, *, accepts_loss: bool, resumes: str | None = None
+) -> Plan:
     async def look_at(member: Address) -> Route | ServiceError:
         try:
             return await read_route(context, member.send_target)
         except ServiceError as error:
             return error
 
-    group, warnings, refusals = request.group, [], []
+    group, refusals = request.group, []
+    warnings = others_waiting(context, group, resumes)
     routes = await asyncio.gather(*map(look_at, group.members))
     for member, route in zip(group.members, routes, strict=True):
         if isinstance(route, ServiceError):
@@ -62,7 +91,16 @@ async def check_members(
             warnings.append(f"{member} will drop any whose id it has seen in the last {window}.")
         if request.spool and not context.settings.namespaces[member.namespace].journal_bodies:
             refusals.append(Refusal(f"{member.namespace} keeps bodies out of the journal."))
-    return warnings, refusals
+    ledger = Ledger.all_of(context.journal, resumes).get(_LEDGER) if resumes else None
+    count = len(ledger.unfinished() if ledger else request.lines)
+    what = count_of(count, "message")
+    title = f"Send {what} from {request.label or request.file} to {group.name}"
+    title = f"Resume {resumes}: send {what} to {group.name}" if resumes else title
+    to = " and " if group.pattern is Pattern.SENDER_ACTIVE else ", or else "
+    otherwise = "wait in the journal" if request.spool else "are listed; --spool would keep them"
+    facts = Facts([("To", to.join(group.members)), ("If no side accepts", f"they {otherwise}")])
+    namespaces = list(dict.fromkeys(member.namespace for member in group.members))
+    return Plan(title, namespaces, [facts], warnings, refusals, {"selected": count}, group.name)
 
 
 def others_waiting(context: Context, group: Topology, own_run: str | None) -> list[str]:
@@ -79,10 +117,10 @@ async def send_to_group(context: Context, run: Run, request: GroupSend) -> Group
     """Starts or resumes the send. The forwarder that it returns has the outcome."""
     # This is all that `source_of` and `runs_that_sent` read of a plan.
     plan = {"order": {"source": request.file, "target": request.group.name}}
-    ledger = Ledger.all_of(context.journal, run.id).get(LEDGER) or Ledger.create(
+    ledger = Ledger.all_of(context.journal, run.id).get(_LEDGER) or Ledger.create(
         context.journal,
         run.id,
-        LEDGER,
+        _LEDGER,
         to_json({**plan, "origin": request.digest}),
         map(Line, request.lines),
         _copies(request, run.id) if request.spool else (),
@@ -135,12 +173,28 @@ class GroupForwarder:
         self.failures: dict[Address, str] = {}
         self.single_copies = 0
         """Messages of a `sender-active` group that some side does not have."""
-        self._run, self._allow_fan_out = run, request.allow_fan_out
+        self._run, self._request = run, request
         self._to_all = request.group.pattern is Pattern.SENDER_ACTIVE
 
     @property
     def live_sides(self) -> list[ScreeningSender]:
         return [side for side in self.sides if side.address not in self.failures]
+
+    def left(self) -> list[Left]:
+        why = "the run stopped before it" if self.live_sides else "no side accepted it"
+        why += "; it waits in the journal" * self._request.spool
+        doubt = f"{why}, unless a side that fell silent did"
+        return self.ledger.not_moved({MessageStage.WAITING: why, MessageStage.JOURNALLED: doubt})
+
+    def exit(self) -> Exit:
+        """A run that stays open can be resumed, so it is partial at worst."""
+        counts = self.ledger.counts()
+        if not self._run.stays_open:
+            if counts[MessageStage.JOURNALLED]:
+                return Exit.UNKNOWN
+            if counts[MessageStage.WAITING] and not counts[MessageStage.REMOVED]:
+                return Exit.FAILED
+        return Exit.PARTIAL if self.single_copies or self.left() else Exit.DONE
 
     async def forward(self, items: list[InFlightMessage]) -> None:
         if not self.live_sides:
@@ -178,7 +232,7 @@ class GroupForwarder:
 
         try:
             copies = [Copy(item, item.message) for item in items]
-            unfit = await side.screen(copies, may_fan_out=self._allow_fan_out)
+            unfit = await side.screen(copies, may_fan_out=self._request.allow_fan_out)
             answers.refusals.update(unfit)
             await side.send_all([c for c in copies if c.original not in unfit], send, on_rejected)
         except ServiceError as error:
