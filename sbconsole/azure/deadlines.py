@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
 
 SIGN_IN_TIMEOUT = 60
 
@@ -36,28 +36,41 @@ class _Stopwatch:
 signing_in = _Stopwatch()
 
 
+class RepeatingTimer:
+    """Calls `check` after a delay, and again after each delay that it returns.
+
+    A function that scheduled itself would be in a reference cycle, which would keep the task's
+    answer in memory. Closing this leaves no cycle.
+    """
+
+    def __init__(self, delay: float, check: Callable[[], float | None]) -> None:
+        self._check, self._loop = check, asyncio.get_running_loop()
+        self._timer = self._loop.call_later(delay, self._fire)
+
+    def _fire(self) -> None:
+        if (delay := self._check()) is not None:
+            self._timer = self._loop.call_later(delay, self._fire)
+
+    def close(self) -> None:
+        self._timer.cancel()
+
+
 @asynccontextmanager
 async def deadline(seconds: float) -> AsyncIterator[None]:
     """Like `asyncio.timeout`, but extended by up to one sign-in: `az` can take most of a minute."""
     loop, signed_before = asyncio.get_running_loop(), signing_in.seconds
     due = loop.time() + seconds
-    timer: asyncio.TimerHandle
 
-    def check() -> None:
-        nonlocal timer
+    def check() -> float | None:
         left = due + min(signing_in.seconds - signed_before, SIGN_IN_TIMEOUT) - loop.time()
         if left > 0:
-            timer = loop.call_later(max(left, 0.05), check)  # noqa: F821
-        else:
-            limit.reschedule(loop.time())
+            return max(left, 0.05)
+        limit.reschedule(loop.time())
+        return None
 
     async with asyncio.timeout(None) as limit:
-        timer = loop.call_at(due, check)
-        try:
+        with closing(RepeatingTimer(seconds, check)):
             yield
-        finally:
-            timer.cancel()
-            del check  # It refers to itself, and so would keep the task's answer in memory.
 
 
 @contextmanager

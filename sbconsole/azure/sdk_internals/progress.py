@@ -3,8 +3,9 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
+from sbconsole.azure.deadlines import RepeatingTimer
 from sbconsole.azure.errors import asking
 from sbconsole.model.errors import Unreachable
 
@@ -17,21 +18,18 @@ async def asking_until_stalled(
 ) -> AsyncIterator[None]:
     """Like `asking`, but the timeout starts again whenever the value of `progress` changes."""
     loop, interval = asyncio.get_running_loop(), timeout / _CHECKS_PER_TIMEOUT
-    timer: asyncio.TimerHandle
+    before = progress()
 
-    def check(before: object) -> None:
-        nonlocal timer
+    def check() -> float:
+        nonlocal before
         if (current := progress()) != before and not deadline.expired():
             deadline.reschedule(loop.time() + timeout)
-        timer = loop.call_later(interval, check, current)  # noqa: F821
+        before = current
+        return interval
 
     try:
         async with asyncio.timeout(timeout) as deadline, asking(subject, math.inf):
-            timer = loop.call_later(interval, check, progress())
-            try:
+            with closing(RepeatingTimer(interval, check)):
                 yield
-            finally:
-                timer.cancel()
-                del check  # It refers to itself, and so would keep the task's answer in memory.
     except TimeoutError:
         raise Unreachable(f"{subject}: no answer in {timeout:g}s.") from None

@@ -1,7 +1,6 @@
 """Reading messages in order without locking any."""
 
 import asyncio
-import gc
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection
 from contextlib import aclosing, suppress
@@ -25,7 +24,6 @@ PAGE_BYTES = 4_000_000
 """About how much of a source is in hand at once, however large its messages are."""
 
 _PAGE = 250
-_MOST_UNCOLLECTED = 8 * PAGE_BYTES
 _FIRST_PEEK = 4  # messages, to learn how large they are
 _LANES = 6
 _WORTH_READING_AHEAD = 100  # messages read so far
@@ -128,7 +126,7 @@ async def scan(
     messaging = context.azure.messaging(source.address.namespace)
     budget = await context.budget(source.address.namespace)
     lanes = _LANES if read_ahead and budget.rate is None and not heads else 0
-    has_partitions, fitting, uncollected = False, _PAGE * is_small, 0
+    has_partitions, fitting = False, _PAGE * is_small
 
     async def read(first: int, count: int = _PAGE) -> list[Message]:
         """The service may not limit a page's bytes, so the sizes seen last limit its count."""
@@ -141,7 +139,7 @@ async def scan(
         return page
 
     async def peek(first: int, count: int) -> list[Message]:
-        nonlocal has_partitions, fitting, uncollected
+        nonlocal has_partitions, fitting
         await budget.wait()
         try:
             portion = budget.portion(min(count, heads or count))
@@ -150,12 +148,7 @@ async def scan(
             raise Unavailable(await _why_disabled(context, source, error)) from error
         budget.spend(len(page))
         if page:
-            size = sum(len(message.raw) for message in page)
-            fitting, uncollected = PAGE_BYTES * len(page) // size or 1, uncollected + size
-        # Answers linger in reference cycles, and the collector counts objects, not their bytes.
-        if fitting < _PAGE and uncollected > _MOST_UNCOLLECTED:
-            uncollected = 0
-            gc.collect()
+            fitting = PAGE_BYTES * len(page) // sum(len(message.raw) for message in page) or 1
         has_partitions |= bool(page and partition_of(page[-1].sequence_number))
         return page
 
