@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from itertools import count
 from typing import TypeVar
 
 from sbconsole.model.errors import Throttled
@@ -13,17 +14,21 @@ THROTTLE_TIMEOUT = 60.0
 """Seconds for which a throttled request is repeated, unless `--timeout` says otherwise."""
 
 
+def doubled(first: float, times: int, longest: float) -> float:
+    """A wait that has doubled that many times, but is never longer than `longest`."""
+    return min(first * (1 << min(times, 16)), longest)
+
+
 class Backoff:
     """The waits between attempts. They double up to `longest`, for `timeout` seconds in all."""
 
     def __init__(self, timeout: float, *, first: float = 0.25, longest: float = 10.0) -> None:
         self.deadline = time.monotonic() + timeout
-        self._wait, self._longest = first, longest
+        self._waits = (doubled(first, times, longest) for times in count())
 
     def next_wait(self, error: Exception | None = None) -> float | None:
         """Never less than Azure asked for. `None` if the wait would pass the deadline."""
-        wait = max(self._wait, retry_after(error))
-        self._wait = min(self._wait * 2, self._longest)
+        wait = max(next(self._waits), retry_after(error))
         return wait if time.monotonic() + wait <= self.deadline else None
 
 

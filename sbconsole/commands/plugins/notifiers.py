@@ -17,6 +17,7 @@ from sbconsole.model.fleet.episodes import Episode
 from sbconsole.model.fleet.findings import Finding, Severity
 from sbconsole.operations.context import Context
 from sbconsole.operations.monitor.tracking import acknowledgement_of
+from sbconsole.operations.retries import doubled
 from sbconsole.store.findings import Told
 
 _TIMEOUT = 10.0
@@ -86,7 +87,7 @@ class _FindingNotices:
         except ConsoleError as error:
             self._complain(f"Not notified: {error}")
             return
-        pause, settled = _LOOK_EVERY, None
+        failures, settled = 0, None
         while True:
             snapshot, problem = self._context.monitor.snapshot, None
             state = snapshot.episodes, snapshot.acknowledgements, self._tracker.seen
@@ -94,10 +95,10 @@ class _FindingNotices:
                 with self._tracker.log.turn_to_notify(name) as is_ours:
                     has_more, problem = await self._tell_some(name) if is_ours else (True, None)
                 settled = None if has_more else state
-            pause = min(pause * 2, _LONGEST_BACKOFF) if problem else _LOOK_EVERY
+            failures = failures + 1 if problem else 0
             if problem:
                 self._complain(f"{problem} It will be tried again.")
-            await asyncio.sleep(pause)
+            await asyncio.sleep(doubled(_LOOK_EVERY, failures, _LONGEST_BACKOFF))
 
     async def _tell_some(self, name: str) -> tuple[bool, str | None]:
         """Returns whether any notice is left, and the failure that ended this round."""

@@ -5,6 +5,7 @@ from enum import IntEnum
 from sbconsole.model.errors import ConsoleError, Denied, Throttled
 from sbconsole.operations.monitor.snapshot import FleetSnapshot
 from sbconsole.operations.rate_limits import STANDARD_CREDITS_PER_SECOND, RateLimiter
+from sbconsole.operations.retries import doubled
 
 _POLLING_SHARE = 0.04  # leaves room under 5% for the last poll, which is paid for afterwards
 _ARM_READS_PER_SECOND = 2  # for each subscription; the sovereign clouds allow 3.3
@@ -88,8 +89,7 @@ def pause(interval: float, error: ConsoleError | None, failures: int) -> tuple[f
     if error is None:
         return _SHORTEST_PAUSE, interval
     longest = _LONGEST_BACKOFF_DENIED if isinstance(error, Denied) else _LONGEST_BACKOFF
-    usual = min(interval * 2 ** min(failures - 1, 8), longest)
     if isinstance(error, Throttled):
-        wait = max(error.retry_after, interval, min(usual * 2, longest))
+        wait = max(error.retry_after, interval, doubled(interval, failures, longest))
         return wait, wait
-    return _SHORTEST_PAUSE, usual
+    return _SHORTEST_PAUSE, doubled(interval, failures - 1, longest)
