@@ -81,17 +81,8 @@ async def _finish(
     run.rate_limit.rate = transfer.rate
     results = await finish_jobs(context, run, ledgers, fresh, transfer.jobs_at_once)
     run.stays_open = any(result.unfinished for result in results)
-    report = transfer_reports.result_of(transfer, results, await _dead_lettered(context, ledgers))
+    plans = [from_journal(ledger.stored_plan, TransferPlan) for ledger in ledgers]
+    dead_lettered = await count_dead_lettered(context, plans)
+    report = transfer_reports.result_of(transfer, plans, results, dead_lettered)
     run.progress(f"{report.data['moved']:,} of {report.data['selected']:,} done", 1, 1)
     return report
-
-
-async def _dead_lettered(context: Context, ledgers: list[Ledger]) -> int | None:
-    total = 0
-    for plan in (from_journal(ledger.stored_plan, TransferPlan) for ledger in ledgers):
-        if plan.entity_source and plan.skipped_active:
-            count = await count_dead_lettered(context, plan.entity_source, plan.skipped_active)
-            if count is None:
-                return None
-            total += count
-    return total

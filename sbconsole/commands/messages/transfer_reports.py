@@ -37,6 +37,7 @@ from sbconsole.operations.transfer.requests import (
     Move,
     Purge,
     Return,
+    TransferPlan,
     TransferRequest,
     namespaces_of,
 )
@@ -119,7 +120,10 @@ def plan_to_resume(
 
 
 def result_of(
-    transfer: Transfer, results: Sequence[TransferResult], dead_lettered: int | None
+    transfer: Transfer,
+    plans: Sequence[TransferPlan],
+    results: Sequence[TransferResult],
+    dead_lettered: int | None,
 ) -> Report:
     """`dead_lettered` counts messages that were passed over. It is `None` if that is unknown."""
     selected, moved = sum(t.selected for t in results), sum(t.moved for t in results)
@@ -149,7 +153,7 @@ def result_of(
     if canary and moved and code is Exit.DONE and not any(each.warning for each in results):
         lines.append(f"Canary: at most {canary.limit_percent}% had come back dead by the end.")
     if isinstance(request, DeadLetter) and moved:
-        lines.append(f"To see them: {_dead_lettered_by(request)}")
+        lines.append(f"To see them: {_dead_lettered_by(request, plans[0])}")
     data = {
         "selected": selected,
         "moved": moved,
@@ -182,9 +186,15 @@ def _source_record(request: TransferRequest, result: TransferResult) -> dict[str
     }
 
 
-def _dead_lettered_by(request: DeadLetter) -> str:
-    where = f"reason = {literal(request.reason)}"
-    return command_line("peek", request.source.address, "--dlq", "--where", where)
+def _dead_lettered_by(request: DeadLetter, plan: TransferPlan) -> str:
+    onward = _dead_letters_go_to(request, plan)
+    place = [onward] if onward else [request.source.address, "--dlq"]
+    return command_line("peek", *place, "--where", f"reason = {literal(request.reason)}")
+
+
+def _dead_letters_go_to(request: DeadLetter, plan: TransferPlan) -> Address | None:
+    path = plan.source_definition and plan.source_definition.forward_dead_letters_to
+    return request.source.address.with_path(path) if path else None
 
 
 def _way_back(source: MessageSource, archive: Path, deferred: int) -> list[str]:
@@ -316,10 +326,9 @@ def _items(transfer: Transfer, found: TransferPreflight) -> Iterator[tuple[str, 
     if isinstance(request, Activate) and (deferred := found.states[MessageState.DEFERRED]):
         yield "Deferred", f"{deferred:,}, delivered again as new messages"
     if isinstance(request, DeadLetter):
-        onward = plan.source_definition and plan.source_definition.forward_dead_letters_to
         yield "Reason", request.reason
-        if onward:
-            yield "Forwarded to", request.source.address.with_path(onward)
+        if onward := _dead_letters_go_to(request, plan):
+            yield "Forwarded to", onward
     if plan.route and found.states:
         if found.landings:
             yield (

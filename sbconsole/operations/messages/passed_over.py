@@ -2,16 +2,16 @@
 
 from array import array
 from collections import defaultdict
-from contextlib import aclosing
+from collections.abc import Iterable
 from functools import partial
 
 from sbconsole.amqp.message import Message
 from sbconsole.model.address import MessageSource, SubQueue
 from sbconsole.model.errors import ServiceError
 from sbconsole.model.messages.selection import Selection
-from sbconsole.model.messages.sequence_numbers import SequenceNumbers
 from sbconsole.operations.context import Context
 from sbconsole.operations.messages.peek import select
+from sbconsole.operations.transfer.requests import TransferPlan
 
 
 class PassedOver:
@@ -37,13 +37,18 @@ class PassedOver:
             self.at_their_limit += self._ahead_at_limit.pop(session, 0)
 
 
-async def count_dead_lettered(
-    context: Context, source: MessageSource, numbers: SequenceNumbers
-) -> int | None:
-    """How many of them are dead letters now. `None` if those cannot be read, or are forwarded."""
-    dead_letters = MessageSource(source.address, SubQueue.DEAD_LETTER)
-    try:
-        async with aclosing(select(context, dead_letters, Selection(numbers=numbers))) as pages:
-            return sum([len(page) async for page in pages])
-    except ServiceError:
-        return None
+async def count_dead_lettered(context: Context, plans: Iterable[TransferPlan]) -> int | None:
+    """How many of those that the plans passed over are dead letters now.
+
+    `None` if the dead letters cannot be read, or are forwarded.
+    """
+    total = 0
+    for plan in plans:
+        if plan.entity_source and plan.skipped_active:
+            source = MessageSource(plan.entity_source.address, SubQueue.DEAD_LETTER)
+            found = select(context, source, Selection(numbers=plan.skipped_active))
+            try:
+                total += sum([len(page) async for page in found])
+            except ServiceError:
+                return None
+    return total

@@ -45,6 +45,18 @@ def test_dead_lettering_gives_the_reason_to_active_and_deferred_messages(sandbox
     assert "scheduled" in result["left"][0]["reason"]
 
 
+@pytest.mark.parametrize("onward", [None, "central"])
+def test_the_hint_after_dead_lettering_shows_the_messages(sandbox, cli, onward):
+    sandbox.queue("east/central")
+    sandbox.queue("east/q", forward_dead_letters_to=onward)
+    sandbox.seed("east/q", message(id="poison"), message(id="sound"))
+
+    said = cli("dead-letter east/q --seq 1 --reason 'bad total' --yes", expect=0).out
+    hint = said.partition("To see them: ")[2].splitlines()[0]
+
+    assert [m["message_id"] for m in cli.json(hint)["messages"]] == ["poison"]
+
+
 def test_the_head_of_a_session_can_be_set_aside(sandbox, cli):
     sandbox.queue("east/s", requires_session=True)
     sandbox.seed("east/s", (message(id=name, session=name[0]) for name in ("b1", "a1", "a2")))
