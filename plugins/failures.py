@@ -1,5 +1,6 @@
-"""Triage for NServiceBus and MassTransit, which say in headers why a message failed."""
+"""Triage for NServiceBus, MassTransit and Rebus, which say in headers why a message failed."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -47,7 +48,13 @@ FRAMEWORKS = [
         "MT-Fault-InputAddress",
         "MT-Fault-Message",
     ),
+    Headers(
+        "Rebus", "rbs2-error-details", "rbs2-msg-type", "rbs2-source-queue", "rbs2-error-details"
+    ),
 ]
+"""Rebus has no header for the exception's type, which is somewhere in its text."""
+
+EXCEPTION_TYPE = re.compile(r"(?<![A-Za-z0-9.])[A-Za-z0-9.]*\.[A-Za-z0-9]*Exception")
 
 
 @dataclass
@@ -65,7 +72,22 @@ class Group:
     count: int = 0
 
 
-def group_of(message: Message) -> Group:
+def exception_in(text: str, header: str, known: list[str]) -> tuple[str, str]:
+    """The type of exception that a text names, and a filter for the texts that count as that type.
+
+    A text may name several. It counts as the first one in `known`, so no two filters overlap.
+    """
+    field = identifier(header)
+    if not any(name in text for name in known):
+        if not (names := EXCEPTION_TYPE.findall(text)):
+            return text, f"{field} = {literal(text)}"
+        known.append(next((n for n in names if n != "System.AggregateException"), names[0]))
+    place = next(place for place, name in enumerate(known) if name in text)
+    tests = [f"{field} NOT LIKE '%{name}%'" for name in known[:place]]
+    return known[place], " AND ".join([*tests, f"{field} LIKE '%{known[place]}%'"])
+
+
+def group_of(message: Message, known: list[str]) -> Group:
     """An empty group, of the messages that failed as this one did."""
     values = {str(name).lower(): value for name, value in message.properties.items()}
 
@@ -81,8 +103,10 @@ def group_of(message: Message) -> Group:
         if header(headers.exception) is not None:
             cause = (headers.exception, headers.message_type, headers.origin)
             exception, message_type, origin = map(header, cause)
-            where = " AND ".join([*passed_over, *map(same, cause)])
-            text, at = header(headers.text), message.enqueued_at
+            text, at, tests = header(headers.text), message.enqueued_at, list(map(same, cause))
+            if text and headers.text == headers.exception:
+                exception, tests[0] = exception_in(text, headers.text, known)
+            where = " AND ".join([*passed_over, *tests])
             return Group(headers.framework, exception, message_type, origin, text, where, at)
         passed_over.append(same(headers.exception))
     return Group(None, None, None, None, None, " AND ".join(passed_over), message.enqueued_at)
@@ -98,9 +122,10 @@ async def failures(
     session: Session[Settings], *, address: str, dlq: bool, where: str | None
 ) -> Report:
     groups: dict[str, Group] = {}
+    exceptions: list[str] = []
     scanned = 0
     async for message in session.messages(address, dlq=dlq, where=where):
-        own = group_of(message)
+        own = group_of(message, exceptions)
         if where:
             own.where = f"({where}) AND {own.where}"
         group = groups.setdefault(own.where, own)
@@ -132,7 +157,7 @@ plugin: Plugin[Settings] = Plugin(
     commands=[
         Command(
             "failures",
-            "Group NServiceBus and MassTransit failures by exception.",
+            "Group NServiceBus, MassTransit and Rebus failures by exception.",
             failures,
             [
                 Parameter("address", "An error queue, or any entity with --dlq.", Type.ADDRESS),

@@ -10,16 +10,30 @@ def nservicebus(exception):
     return message(**{"NServiceBus.ExceptionInfo.ExceptionType": exception})
 
 
+def rebus(details):
+    return message(**{"rbs2-error-details": details, "rbs2-source-queue": "refunds"})
+
+
 def test_each_group_of_failures_has_a_filter_that_selects_it(cli, sandbox):
     masstransit = message(**{"MT-Fault-ExceptionType": "A", "MT-Fault-MessageType": "Pay"})
     sandbox.queue("east/error")
     sandbox.seed("east/error", [nservicebus("It's")] * 4, [masstransit] * 3, 2, nservicebus("B"))
+    details = [
+        "System.TimeoutException: order 1\n at Pay()",
+        "System.AggregateException: 5 unhandled exceptions ---> Shop.CardException: order 2",
+        "2024-05-01 10:00:00: Shop.CardException: order 3 ---> System.TimeoutException: late",
+        "it's gone",
+    ]
+    sandbox.seed("east/error", map(rebus, details))
     groups = cli.json("failures east/error")["groups"]
     assert [(g["framework"], g["exception"], g["count"]) for g in groups] == [
         ("NServiceBus", "It's", 4),
         ("MassTransit", "A", 3),
         (None, None, 2),
+        ("Rebus", "System.TimeoutException", 2),
         ("NServiceBus", "B", 1),
+        ("Rebus", "Shop.CardException", 1),
+        ("Rebus", "it's gone", 1),
     ]
     for group in groups:
         selected = cli.json(f"peek east/error --where {shlex.quote(group['where'])}")["messages"]
