@@ -91,6 +91,7 @@ async def prepare(
         ],
         list(_steps(context, request, target, met, cost)),
         cost,
+        snapshot=snapshot,
         warnings=[
             *_warnings(request, reading, direction, stage),
             *obstacles,

@@ -27,12 +27,7 @@ from sbconsole.operations.failover.procedure import (
     Procedure,
     SideSummary,
 )
-from sbconsole.operations.failover.state import (
-    FailoverRequest,
-    FailoverState,
-    claim_on,
-    open_run,
-)
+from sbconsole.operations.failover.state import FailoverRequest, FailoverState, claim_on, open_run
 from sbconsole.operations.failover.step_context import StepContext
 from sbconsole.operations.monitor.snapshot import FleetSnapshot, Reads
 from sbconsole.operations.runs import Run
@@ -89,8 +84,7 @@ async def change_for(
     state = structs.replace(earlier or FailoverState(request, procedure.direction), request=request)
     if procedure.starts_over:
         state = structs.replace(state, done=[])
-    readings = [context.monitor.snapshot.readings[name] for name in procedure.namespaces]
-    plan = _plan(context, procedure, state, readings, findings, run_id)
+    plan = _plan(context, procedure, state, findings, run_id)
     planned_at = time.monotonic()
 
     async def recheck() -> None:
@@ -171,10 +165,10 @@ def _plan(
     context: Context,
     procedure: Procedure,
     state: FailoverState,
-    readings: list[Reading],
     findings: list[Finding],
     run: str | None,
 ) -> Plan:
+    readings = [procedure.snapshot.readings[name] for name in procedure.namespaces]
     request, direction, cost = state.request, state.direction, procedure.cost
     findings = sorted(findings, key=lambda finding: finding.severity.rank)
     impacts = zip(("Stranded", "Lost", "Seen twice"), map(_impact, cost), strict=True)

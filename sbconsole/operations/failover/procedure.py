@@ -8,6 +8,7 @@ from sbconsole.model.errors import Refusal
 from sbconsole.model.report.blocks import Block
 from sbconsole.operations.failover.state import Direction
 from sbconsole.operations.failover.step_context import Need, StepContext
+from sbconsole.operations.monitor.snapshot import FleetSnapshot
 
 
 class MessageImpact(NamedTuple):
@@ -72,7 +73,9 @@ class Procedure:
     title: str
     direction: Direction
     namespaces: Sequence[str]
-    """Those that would change. The plan gives the age of their readings."""
+    """Those that would change."""
+    snapshot: FleetSnapshot = field(kw_only=True, repr=False)
+    """The one that the scheme planned from. The plan gives the age of its readings."""
     sides: Sequence[SideSummary]
     steps: Sequence[FailoverStep]
     cost: Cost = field(default_factory=Cost)

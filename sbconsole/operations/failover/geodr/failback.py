@@ -64,6 +64,7 @@ async def prepare(
         [live, home],
         list(map(SideSummary, (live, home), before, after)),
         list(_steps(pairing)),
+        snapshot=snapshot,
         warnings=[] if direction.partner else [unprotected],
     )
     is_fenced = StepName.DRAIN in pairing.done and StepName.UNFENCE not in pairing.done

@@ -13,12 +13,7 @@ from sbconsole.operations.failover import foreign_fences, rights
 from sbconsole.operations.failover.geodr import aliases, stranded
 from sbconsole.operations.failover.hooks import hook_steps
 from sbconsole.operations.failover.procedure import FailoverStep, Procedure, SideSummary
-from sbconsole.operations.failover.state import (
-    Direction,
-    FailoverRequest,
-    FailoverState,
-    StepName,
-)
+from sbconsole.operations.failover.state import Direction, FailoverRequest, FailoverState, StepName
 from sbconsole.operations.failover.step_context import Need, StepContext
 from sbconsole.operations.monitor.snapshot import FleetSnapshot, Reads
 
@@ -57,6 +52,7 @@ async def prepare(
         ],
         list(_steps(context, request, target, old, met)),
         stranded.cost(old),
+        snapshot=snapshot,
         warnings=[*obstacles, *met.warnings(goes_ahead=is_urgent), *_warnings(request, old)],
         refusals=refusals,
         data={"forced": request.force},

@@ -37,6 +37,7 @@ def procedure(
             FailoverStep(StepName.VERIFY, summary, partial(_verify, down)),
         ],
         stranded.cost(down),
+        snapshot=snapshot,
         refusals=[] if is_home or request.force else stranded.if_down(request, down),
         data={"forced": request.force},
     )

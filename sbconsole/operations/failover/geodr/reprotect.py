@@ -25,7 +25,9 @@ async def prepare(
     sides = [SideSummary(live, live_now, "primary"), SideSummary(partner, partner_now, "secondary")]
     steps = [*pairing.steps(), aliases.verify_step(direction)]
     title = f"Protect {request.name}: pair {live} with {partner}"
-    return await pairing.checked(Procedure(title, direction, [live, partner], sides, steps))
+    return await pairing.checked(
+        Procedure(title, direction, [live, partner], sides, steps, snapshot=snapshot)
+    )
 
 
 def _direction(context: Context, snapshot: FleetSnapshot, request: FailoverRequest) -> Direction:

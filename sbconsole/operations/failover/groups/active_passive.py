@@ -125,6 +125,7 @@ class _Failover:
             [*self._warnings(marks), *members.side_effects(primary)],
             refusals,
             self._summary(marks),
+            snapshot=members.snapshot,
         )
         return self.departure.guarded(procedure, request, earlier)
 

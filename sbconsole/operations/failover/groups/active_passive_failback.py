@@ -99,6 +99,7 @@ async def prepare(
         [*warnings, *filter(None, [doubt])],
         [*reinstatement.refusals, *_refusals(members, request, secondary, earlier)],
         {"to_drain": count},
+        snapshot=members.snapshot,
     )
 
 

@@ -120,6 +120,7 @@ async def _failover(
         cost,
         [Facts(facts, "Rescue")],
         [*warnings, *members.side_effects(member), *filter(None, [meanwhile])],
+        snapshot=members.snapshot,
         data={"member": member, "to_move": moving},
     )
     return departure.guarded(procedure, request, earlier)
@@ -168,6 +169,7 @@ async def _failback(
         _sides(members, {member: "in service"}),
         steps,
         _cost_of_return(members, member, backlogs) if policy.copies_to_all else Cost(),
+        snapshot=members.snapshot,
         warnings=[*warnings, *filter(None, [policy.on_return.format(other=other)])],
         refusals=reinstatement.refusals,
         data={"member": member},
