@@ -6,6 +6,7 @@ from dataclasses import replace
 from sbconsole.commands.failover.schemes import prepare
 from sbconsole.model.fleet.resources import region_name
 from sbconsole.model.report.blocks import Block, Lines, Report
+from sbconsole.model.text import some_of
 from sbconsole.operations.checks.check import CheckResult, run_checks
 from sbconsole.operations.context import Context
 from sbconsole.operations.failover.region import tables
@@ -22,7 +23,7 @@ async def check_region(context: Context, region: str) -> tuple[CheckResult, Repo
     title, empty = f"If {found.region} were lost now", "No scheme would move."
     remarks = list(tables.plan_legend(parts))
     if found.standbys:
-        remarks.append(f"These would lose their standby: {tables.in_short(found.standbys)}.")
+        remarks.append(f"These would lose their standby: {some_of(found.standbys)}.")
     blocks: list[Block] = [
         replace(tables.plan_table(parts), title=title, empty=empty),
         Lines(remarks),

@@ -25,7 +25,7 @@ from sbconsole.model.report.blocks import (
     Tone,
     Toned,
 )
-from sbconsole.model.text import count_of
+from sbconsole.model.text import count_of, some_of
 from sbconsole.model.times import show_duration
 from sbconsole.operations.context import Context
 from sbconsole.operations.handover.report import ReportedPeriod, read_period
@@ -35,7 +35,6 @@ from sbconsole.operations.monitor.debts import StillOwed
 from sbconsole.operations.monitor.tracking import acknowledgement_of
 
 _LATE_LOGS = "Azure's logs arrive up to 20 minutes late."
-_MOST_NAMED = 5  # entities, in one row
 _UNSEEN_FOR = 120.0  # seconds, after which an open finding says when it was last seen
 
 
@@ -250,8 +249,7 @@ def _change_table(period: ReportedPeriod) -> Table[Activity]:
 
     def folded(burst: list[Activity]) -> Activity:
         subjects = list(dict.fromkeys(change.event.subject for change in burst))
-        more = f" and {len(rest):,} more" if (rest := subjects[_MOST_NAMED:]) else ""
-        subject = ", ".join(subjects[:_MOST_NAMED]) + more
+        subject = some_of(subjects)
         return burst[0]._replace(event=burst[0].event._replace(subject=subject))
 
     rows = list(map(folded, bursts.values()))

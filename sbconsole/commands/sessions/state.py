@@ -23,7 +23,7 @@ from sbconsole.model.messages.bodies import preview
 from sbconsole.model.messages.records import describe
 from sbconsole.model.report.blocks import Block, Cell, Column, Lines, Report, Table
 from sbconsole.model.report.plans import Plan
-from sbconsole.model.text import command_line, count_of
+from sbconsole.model.text import command_line, count_of, some_of
 from sbconsole.model.times import show_duration
 from sbconsole.operations.changes import Change
 from sbconsole.operations.context import Context
@@ -317,9 +317,8 @@ def _problems(
 ) -> list[str]:
     def names(outcome: SessionOutcome) -> str:
         ids = [result.session_id for result in results if result.outcome is outcome]
-        first = (command_line(shown_id(context, address, name)) for name in ids[:_MOST_NAMED])
-        more = f" and {len(ids) - _MOST_NAMED:,} more" if len(ids) > _MOST_NAMED else ""
-        return f"session{'s' * (len(ids) > 1)} {', '.join(first)}{more}"
+        shown = [command_line(shown_id(context, address, name)) for name in ids]
+        return f"session{'s' * (len(ids) > 1)} {some_of(shown, _MOST_NAMED)}"
 
     counts, notes = Counter(result.outcome for result in results), []
     if counts[SessionOutcome.HELD]:

@@ -11,7 +11,7 @@ from functools import partial
 from sbconsole.model.address import Address, MessageSource, SubQueue
 from sbconsole.model.errors import NotFound, Unavailable
 from sbconsole.model.fleet.entities import Entity, Kind
-from sbconsole.model.text import command_line, count_of
+from sbconsole.model.text import command_line, count_of, some_of
 from sbconsole.operations.entities.forwarding import forwarders_by_target, upstream_first
 from sbconsole.operations.entities.status import FENCED, set_status
 from sbconsole.operations.failover.state import (
@@ -35,7 +35,7 @@ async def fence(step: StepContext, entities: Sequence[Entity]) -> None:
     forwarders = forwarders_by_target(entities)
     unfenced = [e for e in upstream_first(entities) if e.definition.status in FENCED]
     if unfenced:
-        step.note(f"Stopping sends to {listed([entity.address for entity in unfenced])}")
+        step.note(f"Stopping sends to {some_of([entity.address for entity in unfenced])}")
     for entity in unfenced:
         address, status = entity.address, entity.definition.status
         step.check_stop()
@@ -53,7 +53,7 @@ async def lift(step: StepContext, addresses: Iterable[Address]) -> None:
     chosen = set(addresses)
     raised = [address for address in reversed(step.state.fences) if address in chosen]
     if raised:
-        step.note(f"Allowing sends again to {listed(raised)}")
+        step.note(f"Allowing sends again to {some_of(raised)}")
     for address in raised:
         kind, status = step.state.fences[address].kind, step.state.fences[address].status
         setting = partial(_set_status, step, address, kind, FENCED.get(status, status), status)
@@ -114,7 +114,7 @@ def raised_in(step: StepContext, namespace: str) -> list[Address]:
 def headline(state: FailoverState) -> str | None:
     """What to say before anything else, while a run that has not ended has fences up."""
     if state.fences and StepName.VERIFY not in state.done:
-        return f"SENDS ARE STILL REFUSED by {listed(list(state.fences))}."
+        return f"SENDS ARE STILL REFUSED by {some_of(list(state.fences))}."
     return None
 
 
@@ -153,8 +153,3 @@ async def _still_forwarding(step: StepContext, forwarders: Sequence[Entity]) -> 
 async def _set_status(step: StepContext, address: Address, kind: Kind, old: str, new: str) -> None:
     with suppress(NotFound):  # A deleted entity needs no fence.
         await set_status(step.context, address, kind, old, new)
-
-
-def listed(addresses: Sequence[Address]) -> str:
-    more = f" and {len(addresses) - 5:,} more" if addresses[5:] else ""
-    return ", ".join(addresses[:5]) + more

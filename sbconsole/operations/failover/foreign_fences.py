@@ -25,7 +25,7 @@ from sbconsole.model.errors import (
 )
 from sbconsole.model.fleet.entities import Entity, Kind, StatusChange
 from sbconsole.model.replication.topology import Pattern
-from sbconsole.model.text import command_line
+from sbconsole.model.text import command_line, some_of
 from sbconsole.operations.entities.status import UNFENCED
 from sbconsole.operations.failover import fences
 from sbconsole.operations.failover.procedure import FailoverStep
@@ -76,15 +76,15 @@ class ForeignFences:
 
     @property
     def _cause(self) -> str:
-        listed = fences.listed(self.unexplained)
+        listed = some_of(self.unexplained)
         return f"Sends are refused by {listed}, and this journal does not say why."
 
     def warnings(self, *, goes_ahead: bool = False) -> Iterator[str]:
         """With `goes_ahead`, the run is too urgent to be refused."""
         if self.adopted:
-            yield f"This run takes these fences as its own: {fences.listed(list(self.adopted))}."
+            yield f"This run takes these fences as its own: {some_of(list(self.adopted))}."
         if self.kept:
-            yield f"These go on refusing sends, on purpose: {fences.listed(self.kept)}."
+            yield f"These go on refusing sends, on purpose: {some_of(self.kept)}."
         if self.unexplained and goes_ahead:
             yield f"{self._cause} They stay closed, unless you give --adopt-fences."
 

@@ -10,7 +10,7 @@ from sbconsole.azure.shared_peeks import SharedPeeks
 from sbconsole.model.address import Address, MessageSource, SubQueue, nearest_entity
 from sbconsole.model.errors import BadInput, ConsoleError, NotFound, ServiceError, Unreachable
 from sbconsole.model.fleet.entities import Entity, Kind
-from sbconsole.model.text import count_of
+from sbconsole.model.text import count_of, some_of
 from sbconsole.operations.context import Context
 from sbconsole.operations.messages.peek import PAGE_BYTES, scan, shortfall
 from sbconsole.operations.monitor import globs
@@ -91,7 +91,7 @@ class FleetScan:
         for place in sorted(self.unsearched):
             by_cause.setdefault(self._causes.get(place, place), []).append(place)
         return [
-            f"Not searched: {_some(places)}: {cause}"
+            f"Not searched: {some_of(places, _MOST_NAMED)}: {cause}"
             if len(places) > 1
             else f"Not searched: {self.unsearched[places[0]]}"
             for cause, places in by_cause.items()
@@ -204,11 +204,6 @@ def _weight(target: _Target, room: int) -> int:
     least = room // (_MOST_AT_ONCE if size else _MOST_UNMEASURED)
     messages = room // 8 if target.depth is None else target.depth
     return min(room, max(1, least, messages, room * size // _BYTES_AT_ONCE))
-
-
-def _some(places: list[str]) -> str:
-    more = f" and {len(places) - _MOST_NAMED:,} more" if len(places) > _MOST_NAMED else ""
-    return ", ".join(places[:_MOST_NAMED]) + more
 
 
 @asynccontextmanager

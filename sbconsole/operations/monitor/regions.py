@@ -9,7 +9,7 @@ from sbconsole.model.fleet.findings import Finding, Severity
 from sbconsole.model.fleet.pairs import GEO_DR, GEO_REPLICATION
 from sbconsole.model.fleet.readings import Health
 from sbconsole.model.replication.topology import Pattern
-from sbconsole.model.text import command_line
+from sbconsole.model.text import command_line, some_of
 from sbconsole.operations.monitor.failovers import failed_over
 from sbconsole.operations.monitor.snapshot import FleetSnapshot
 
@@ -56,9 +56,7 @@ def _finding(snapshot: FleetSnapshot, region: str, together: Sequence[Finding]) 
 
 
 def _named(together: Sequence[Finding]) -> str:
-    names = [finding.address for finding in together]
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
+    return some_of([finding.address for finding in together], _NAMES_SHOWN)
 
 
 def _since(together: Sequence[Finding]) -> datetime | None:

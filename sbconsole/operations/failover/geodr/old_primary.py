@@ -11,7 +11,7 @@ from sbconsole.model.fleet.entities import Entity, Kind
 from sbconsole.model.fleet.readings import Health, Reading
 from sbconsole.model.fleet.resources import Resource
 from sbconsole.model.report.blocks import Column, Table
-from sbconsole.model.text import count_of
+from sbconsole.model.text import count_of, some_of
 from sbconsole.model.times import age, now, show_duration
 from sbconsole.operations.context import Context
 from sbconsole.operations.failover import passes
@@ -90,8 +90,7 @@ async def assess(
         way_out = WayOut("--stranded", ("move", "archive"))
         found.refusals.insert(0, Refusal(cause, way_out, advice=advice))
     if lacking:
-        more = f" and {len(lacking) - _NAMES_SHOWN:,} more" if lacking[_NAMES_SHOWN:] else ""
-        names = ", ".join(lacking[:_NAMES_SHOWN]) + more
+        names = some_of(lacking, _NAMES_SHOWN)
         found.warnings.append(f"{live.name} lacks these, so they will not come back: {names}.")
     since = now() - _RECENT
     if switch := partners.last_switch(context.journal, request.name, live.name):

@@ -12,7 +12,7 @@ from sbconsole.model.messages.copies import RUN
 from sbconsole.model.replication.topology import Pattern
 from sbconsole.model.report.blocks import Block, Cell, Column, Lines, Report, Table, Tone, Toned
 from sbconsole.model.report.plans import Outcome
-from sbconsole.model.text import command_line, count_of
+from sbconsole.model.text import command_line, count_of, some_of
 from sbconsole.operations.failover.region import tables
 from sbconsole.operations.failover.region.forecasts import total
 from sbconsole.operations.failover.region.parts import Part
@@ -239,7 +239,7 @@ def _table(accounts: Mapping[Part, Account]) -> Table[Part | None]:
 def _legend(accounts: Mapping[Part, Account]) -> Iterator[str]:
     yield from tables.legend({part: _bounds(part, each) for part, each in accounts.items()})
     if stuck := [p.name for p, each in accounts.items() if each.stranded and not p.has_moved]:
-        yield f"Not moved, so all that they hold counts as stranded: {tables.in_short(stuck)}."
+        yield f"Not moved, so all that they hold counts as stranded: {some_of(stuck)}."
     with_rest = [
         part.name
         for part, each in accounts.items()
@@ -248,6 +248,6 @@ def _legend(accounts: Mapping[Part, Account]) -> Iterator[str]:
     ]
     if with_rest:
         yield (
-            f"The rest of {tables.in_short(with_rest)} needed no moving: they, or their copies, "
+            f"The rest of {some_of(with_rest)} needed no moving: they, or their copies, "
             "are where consumers read."
         )

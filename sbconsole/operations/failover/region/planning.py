@@ -12,7 +12,7 @@ from sbconsole.model.fleet.findings import Finding, Severity
 from sbconsole.model.fleet.readings import Health
 from sbconsole.model.report.blocks import Block, Cell, Facts, Lines, Report, Tone, Toned
 from sbconsole.model.report.plans import Plan
-from sbconsole.model.text import count_of
+from sbconsole.model.text import count_of, some_of
 from sbconsole.operations.changes import Change
 from sbconsole.operations.checks.check import run_checks
 from sbconsole.operations.context import Context
@@ -203,7 +203,7 @@ def _refusals(
             by_ways.setdefault(refusal.ways_out, {}).setdefault(part.name, refusal)
     for ways, refusals in by_ways.items():
         first, *others = refusals
-        also = f" It is the same for {tables.in_short(others)}." if others else ""
+        also = f" It is the same for {some_of(others)}." if others else ""
         flags = " or ".join(map(_as_typed, ways))
         if ways[0].flag == "--force":
             flags = "--force --accept-data-loss"

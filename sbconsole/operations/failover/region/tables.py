@@ -8,6 +8,7 @@ from sbconsole.model.fleet.pairs import GEO_DR
 from sbconsole.model.replication.topology import Pattern
 from sbconsole.model.report.blocks import Block, Cell, Column, Facts, Table, Tone, Toned
 from sbconsole.model.report.plans import Outcome
+from sbconsole.model.text import some_of
 from sbconsole.model.times import age, show_duration
 from sbconsole.operations.failover.region.parts import Part
 from sbconsole.operations.failover.state import FailoverAction
@@ -15,7 +16,6 @@ from sbconsole.operations.failover.state import FailoverAction
 Bounds = dict[str, str]
 """The counts that are only upper bounds, each with the reason."""
 
-_NAMES_SHOWN = 5
 _WITH_COPIES = (Pattern.ACTIVE_PASSIVE, Pattern.SENDER_ACTIVE)
 
 
@@ -131,7 +131,7 @@ def legend(bounds: Mapping[Part, Bounds]) -> Iterator[str]:
         for reason in own.items():
             names.setdefault(reason, []).append(part.name)
     for (field, why), alike in names.items():
-        yield f"≤ is at most. {title_of(field)} of {in_short(alike)}: {why}."
+        yield f"≤ is at most. {title_of(field)} of {some_of(alike)}: {why}."
 
 
 def unprotected_blocks(unprotected: Mapping[str, Sequence[Address]]) -> list[Block]:
@@ -142,9 +142,4 @@ def unprotected_blocks(unprotected: Mapping[str, Sequence[Address]]) -> list[Blo
 
 
 def paths_of(addresses: Sequence[Address]) -> str:
-    return in_short([address.path or "all of it" for address in addresses])
-
-
-def in_short(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+    return some_of([address.path or "all of it" for address in addresses])
