@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sbconsole.azure.messaging import Receiver
+from sbconsole.azure.receivers import Receiver
 from sbconsole.operations.transfer import routes
 from sbconsole.operations.transfer.missing import MissingOriginals
 from sbconsole.operations.transfer.preflight import TransferPreflight

@@ -8,14 +8,8 @@ from sbconsole.model.fleet.pairs import GEO_DR, GEO_REPLICATION
 from sbconsole.model.report.blocks import Block, Column, Lines, Table, Tone, Toned
 from sbconsole.model.times import show_moment
 from sbconsole.operations.monitor.debts import StillOwed
-from sbconsole.operations.monitor.failovers import (
-    UNEXPLAINED,
-    FailedOver,
-    LeftState,
-    failed_over,
-    headline,
-    who_serves,
-)
+from sbconsole.operations.monitor.failover_alerts import UNEXPLAINED, headline, who_serves
+from sbconsole.operations.monitor.failovers import FailedOver, LeftState, failed_over
 from sbconsole.operations.monitor.snapshot import FleetSnapshot
 
 

@@ -33,7 +33,8 @@ from sbconsole.model.report.diagrams import short
 from sbconsole.model.text import command_line, count_of
 from sbconsole.model.times import age, show_duration, show_moment
 from sbconsole.operations.monitor.consumption import CONSUMPTION_RULES, not_aged
-from sbconsole.operations.monitor.failovers import FAILED_OVER, failed_over, wordings_of
+from sbconsole.operations.monitor.failover_alerts import FAILED_OVER, wordings_of
+from sbconsole.operations.monitor.failovers import failed_over
 from sbconsole.operations.monitor.lag import links
 from sbconsole.operations.monitor.named_entities import uncounted
 from sbconsole.operations.monitor.snapshot import EVERYTHING, FleetSnapshot

@@ -37,7 +37,7 @@ from sbconsole.model.text import command_line
 from sbconsole.model.times import show_duration
 from sbconsole.operations.context import Context
 from sbconsole.operations.monitor.charts import Chart, read_charts
-from sbconsole.operations.monitor.failovers import FAILED_OVER
+from sbconsole.operations.monitor.failover_alerts import FAILED_OVER
 from sbconsole.operations.monitor.globs import address_test
 from sbconsole.operations.monitor.lag import links
 from sbconsole.operations.monitor.named_entities import not_covered, uncounted

@@ -10,13 +10,8 @@ from sbconsole.operations.context import Context
 from sbconsole.operations.failover.record import PAIRINGS
 from sbconsole.operations.failover.state import OwedKind
 from sbconsole.operations.monitor.debts import StillOwed, is_read_live, pair_after, reading_after
-from sbconsole.operations.monitor.failovers import (
-    UNEXPLAINED,
-    failed_over,
-    fences_of_failovers,
-    headline,
-    isolated_topics,
-)
+from sbconsole.operations.monitor.failover_alerts import UNEXPLAINED, headline
+from sbconsole.operations.monitor.failovers import failed_over, fences_of_failovers, isolated_topics
 from sbconsole.operations.monitor.snapshot import FleetSnapshot, Reads
 from sbconsole.store.journal import JournalEntry, RunKind
 

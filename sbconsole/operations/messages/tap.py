@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 
 from sbconsole.amqp.message import Message
-from sbconsole.azure.messaging import Receiver
+from sbconsole.azure.receivers import Receiver
 from sbconsole.model.address import MessageSource
 from sbconsole.model.errors import (
     BadInput,

@@ -16,7 +16,7 @@ from sbconsole.model.report.blocks import show_rate
 from sbconsole.model.text import command_line, count_of
 from sbconsole.model.times import age, show_duration, show_moment, show_roughly
 from sbconsole.operations.monitor.consumption import CONSUMPTION_RULES, consumption_alerts
-from sbconsole.operations.monitor.failovers import failover_alerts, with_fences_explained
+from sbconsole.operations.monitor.failover_alerts import failover_alerts, with_fences_explained
 from sbconsole.operations.monitor.lag import links, severity
 from sbconsole.operations.monitor.regions import by_region
 from sbconsole.operations.monitor.snapshot import FleetSnapshot

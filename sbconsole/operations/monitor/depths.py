@@ -8,7 +8,7 @@ from sbconsole.model.address import MessageSource, SubQueue
 from sbconsole.model.errors import ServiceError, Throttled
 from sbconsole.model.fleet.entities import Entity, Kind
 from sbconsole.model.fleet.readings import Reading
-from sbconsole.operations.monitor.sampling import NamespaceReader
+from sbconsole.operations.monitor.reader import NamespaceReader
 
 _MOST_PEEKS = 4
 _PEEK_TIMEOUT = 3.0

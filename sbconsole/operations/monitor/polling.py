@@ -19,12 +19,7 @@ import msgspec
 from sbconsole.azure.clients import Azure
 from sbconsole.config.settings import Settings, host_in
 from sbconsole.model.address import Address
-from sbconsole.model.errors import (
-    ConsoleError,
-    OnSecondary,
-    StoreUnusable,
-    Throttled,
-)
+from sbconsole.model.errors import ConsoleError, OnSecondary, StoreUnusable, Throttled
 from sbconsole.model.fleet.entities import Entity
 from sbconsole.model.fleet.pairs import PrimaryHistory, updated_history
 from sbconsole.model.fleet.readings import Health, Outage, PollStatus, Reading
@@ -37,7 +32,8 @@ from sbconsole.operations.monitor.backfill import needs_backfill, read_past
 from sbconsole.operations.monitor.debts import RecordKeeper
 from sbconsole.operations.monitor.depths import read_depths
 from sbconsole.operations.monitor.named_entities import VisibleEntities
-from sbconsole.operations.monitor.sampling import SAMPLERS, NamespaceReader
+from sbconsole.operations.monitor.reader import NamespaceReader
+from sbconsole.operations.monitor.sampling import SAMPLERS
 from sbconsole.operations.monitor.snapshot import EVERYTHING, NOTHING, FleetSnapshot, Reads
 from sbconsole.operations.monitor.standing_checks import StandingChecks
 from sbconsole.operations.monitor.tracking import FindingTracker

@@ -5,16 +5,13 @@ import heapq
 import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from itertools import islice, pairwise
-from statistics import median_low
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from sbconsole.amqp.message import Message
 from sbconsole.amqp.values import MalformedError
-from sbconsole.azure.clients import Azure
 from sbconsole.model.address import Address, MessageSource, SubQueue
 from sbconsole.model.errors import NotFound, Unavailable
 from sbconsole.model.fleet.backlogs import Oldest, RecentTraffic
@@ -30,6 +27,7 @@ from sbconsole.model.times import now
 from sbconsole.operations.messages.partitions import MOST_PARTITIONS
 from sbconsole.operations.monitor.newest_dead import NEWEST, newest_messages
 from sbconsole.operations.monitor.oldest import OldestSearch
+from sbconsole.operations.monitor.reader import NamespaceReader
 from sbconsole.operations.monitor.replicators import apps_of, read_apps
 from sbconsole.operations.monitor.schedule import Intervals, is_metered
 from sbconsole.operations.monitor.snapshot import FleetSnapshot, Reads
@@ -37,8 +35,6 @@ from sbconsole.operations.monitor.traffic import read_traffic
 
 T = TypeVar("T")
 
-_SAMPLE = 25  # messages from each end
-_SPREAD_HEAD, _SPREAD_PAGES, _SPREAD_PAGE = 2, 4, 12  # as many messages as both ends
 _SAMPLED_DEAD_LETTER_QUEUES = 10  # in the whole fleet
 _REASONS_KEEP = _SIGHTING_KEEPS = timedelta(seconds=60)
 _RULE_GUESSES, _RULE_GUESSES_METERED = 100, 20
@@ -48,56 +44,6 @@ _AGED_ENTITIES, _AGED_ENTITIES_SMALL = 40, 100  # in the whole fleet, since each
 _OLDEST_PEEKS, _OLDEST_PEEKS_METERED = 2_000, 200  # messages, in one poll of a namespace
 _IN_TURN = 2  # more entities, in one poll of a namespace
 _TURN_EVERY, _JUST_PEEKED = 240.0, 8.0
-
-
-@dataclass
-class NamespaceReader:
-    """Peeks at one namespace during one poll, and counts the messages that it must pay for."""
-
-    azure: Azure
-    snapshot: FleetSnapshot
-    reading: Reading
-    peeked: int = 0
-    """Messages, each of which costs a credit."""
-
-    @property
-    def service_time(self) -> datetime:
-        return now() + timedelta(seconds=self.reading.clock_offset)
-
-    async def peek(self, source: MessageSource, start: int, count: int) -> list[Message]:
-        page = await self.azure.messaging(self.reading.name).peek(source, start, count)
-        self.peeked += max(1, len(page))
-        return page
-
-    async def both_ends(
-        self, source: MessageSource, depth: int
-    ) -> tuple[list[Message], list[Message]]:
-        """The oldest messages, then later ones: the newest, unless sequence numbers have gaps."""
-        oldest = await self.peek(source, 1, _SAMPLE)
-        if not oldest or len(oldest) >= depth:
-            return oldest, []
-        start = max(oldest[-1].sequence_number + 1, oldest[0].sequence_number + depth - _SAMPLE)
-        return oldest, await self.peek(source, start, _SAMPLE)
-
-    async def spread(self, source: MessageSource, depth: int) -> list[Message]:
-        """The oldest messages, then a page from the middle of each part of the queue."""
-        skip = (depth - 2 * _SAMPLE) // _SPREAD_PAGES
-        if skip <= 0:
-            oldest, later = await self.both_ends(source, depth)
-            return oldest + later
-        sample = page = await self.peek(source, 1, _SPREAD_HEAD)
-        gap = 1  # dead letters keep their sequence numbers, so these may be far apart
-        for jump in (skip // 2, *[skip] * (_SPREAD_PAGES - 1)):
-            if not page:
-                break
-            after = sample[-1].sequence_number + 1
-            page = await self.peek(source, after + jump * gap, _SPREAD_PAGE)
-            if not page and gap > 1:
-                page = await self.peek(source, after + jump, _SPREAD_PAGE)
-            sample = sample + page
-            gaps = [b.sequence_number - a.sequence_number for a, b in pairwise(page)]
-            gap = median_low(gaps or [1])
-        return sample
 
 
 class Sampler(NamedTuple):

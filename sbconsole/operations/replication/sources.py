@@ -23,7 +23,7 @@ from sbconsole.operations.transfer.pump import Disposition, InFlightMessage
 from sbconsole.operations.transfer.sessions import MOST_SESSIONS, SessionPool
 
 if TYPE_CHECKING:
-    from sbconsole.azure.messaging import Delivery, Receiver, SessionReceivers
+    from sbconsole.azure.receivers import Delivery, Receiver, SessionReceivers
     from sbconsole.operations.transfer.locks import Refusals
 
 # A batch leaves soon after its first message has come, which keeps the lag short.

@@ -46,7 +46,7 @@ from sbconsole.operations.transfer.pump import pump
 from sbconsole.operations.transfer.screening import ScreeningSender
 
 if TYPE_CHECKING:
-    from sbconsole.azure.messaging import Receiver
+    from sbconsole.azure.receivers import Receiver
 
 _REPORT_EVERY = 0.5
 _COUNTS = {

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from sbconsole.azure.messaging import Receiver, SessionReceivers
+from sbconsole.azure.receivers import Receiver, SessionReceivers
 from sbconsole.model.address import Address, MessageSource
 from sbconsole.model.errors import Conflict, Exit, ServiceError, StoreUnusable, Unreachable
 from sbconsole.operations.context import Context

@@ -17,7 +17,7 @@ from sbconsole.operations.messages.peek import scan
 from sbconsole.operations.transfer.locks import UNKNOWN_LOCK_DURATION, LockKeeper
 
 if TYPE_CHECKING:
-    from sbconsole.azure.messaging import Receiver
+    from sbconsole.azure.receivers import Receiver
 
 _PAGE = 250
 _WAIT = 1.0

@@ -19,7 +19,7 @@ from sbconsole.model.times import ReceiveWait
 from sbconsole.operations.retries import retry_throttled
 
 if TYPE_CHECKING:
-    from sbconsole.azure.messaging import Delivery, Receiver
+    from sbconsole.azure.receivers import Delivery, Receiver
 
     Refusals = dict[Delivery, ServiceError]
 

@@ -35,7 +35,7 @@ from sbconsole.operations.transfer.sessions import SessionPool
 from sbconsole.store.ledger import Ledger, MessageStage
 
 if TYPE_CHECKING:
-    from sbconsole.azure.messaging import Delivery, SessionReceivers
+    from sbconsole.azure.receivers import Delivery, SessionReceivers
 
 LONGEST_LOCK = 300.0
 FELL_DUE = "it fell due before it was cancelled, so it may be in the source under a new number"

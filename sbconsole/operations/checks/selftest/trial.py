@@ -24,7 +24,7 @@ from sbconsole.operations.transfer import Move, Purge, TransferResult, transfer_
 from sbconsole.store.ledger import Ledger, MessageStage
 
 if TYPE_CHECKING:
-    from sbconsole.azure.messaging import Delivery, Receiver
+    from sbconsole.azure.receivers import Delivery, Receiver
 
 T = TypeVar("T")
 
