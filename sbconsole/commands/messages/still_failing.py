@@ -1,26 +1,22 @@
 """Whether what dead-lettered a replay's messages is still at work, so copies may come back dead."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from sbconsole.amqp.message import Message
 from sbconsole.amqp.values import MalformedError
 from sbconsole.commands.messages.peek import for_display
-from sbconsole.model.address import MessageSource
 from sbconsole.model.errors import ServiceError
 from sbconsole.model.report.blocks import Lines, Tone, Toned
 from sbconsole.model.report.plans import Plan
 from sbconsole.model.times import show_duration
 from sbconsole.operations.context import Context
+from sbconsole.operations.messages.recent_failures import newest_with_reason
 from sbconsole.operations.transfer.preflight import TransferPreflight
 from sbconsole.operations.transfer.requests import Move
 
 _RECENT = 300.0  # seconds
 _CANARY = 20
-_PAGE = 25
-_STRIDE = 8
-_MOST_PEEKS = 16
 
 
 async def with_still_failing(
@@ -41,7 +37,7 @@ async def with_still_failing(
     if request.patch or request.target.send_target != source.address.send_target:
         return plan
     with suppress(ServiceError, MalformedError):  # The plan is sound without this hint.
-        newest = await _newest_with(found.reasons, context, source, found.numbers.last)
+        newest = await newest_with_reason(found.reasons, context, source, found.numbers.last)
     if newest is None or newest.enqueued_at is None:
         return plan
     age = (context.service_time(source.address.namespace) - newest.enqueued_at).total_seconds()
@@ -60,25 +56,3 @@ async def with_still_failing(
         blocks=[Lines([Toned(caution, Tone.WARNING)]), *plan.blocks],
         data={**plan.data, "still_failing": True, "suggested_canary": canary},
     )
-
-
-async def _newest_with(
-    reasons: Collection[str | None], context: Context, source: MessageSource, last_selected: int
-) -> Message | None:
-    """Nothing peeks from the end, so this strides past it and comes back in shorter steps."""
-    messaging = context.azure.messaging(source.address.namespace)
-    budget = await context.budget(source.address.namespace)
-    newest, reached, step, is_past_end = None, last_selected - 1, 1, False
-    for _ in range(_MOST_PEEKS):
-        await budget.wait()
-        page = await messaging.peek(source, reached + step, _PAGE)
-        budget.spend(len(page))
-        if page:
-            newest = next((m for m in reversed(page) if m.dead_letter_reason in reasons), newest)
-            reached = page[-1].sequence_number
-            step *= 1 if is_past_end or len(page) < _PAGE else _STRIDE
-        elif step == 1:
-            break
-        else:
-            step, is_past_end = step // _STRIDE, True
-    return newest

@@ -41,7 +41,7 @@ from sbconsole.operations.transfer.requests import (
     TransferRequest,
     namespaces_of,
 )
-from sbconsole.operations.transfer.runs import Transfer
+from sbconsole.operations.transfer.runs import Transfer, transfer_exit
 from sbconsole.store.journal import JournalEntry
 from sbconsole.store.ledger import Ledger, Left, MessageStage
 
@@ -134,11 +134,7 @@ def result_of(
     stop_reasons = list(
         dict.fromkeys(result.stop_reason for result in results if result.stop_reason)
     )
-    code = Exit.PARTIAL if left or transfer.stays or any(t.warning for t in results) else Exit.DONE
-    if any(result.unacknowledged for result in results):
-        code = Exit.UNKNOWN
-    elif any(result.has_failed for result in results) and not moved:
-        code = Exit.FAILED
+    code = transfer_exit(transfer, results)
     what = _what(transfer, selected)
     lines = [summary(_PAST[transfer.verb], moved, selected, what, code)]
     for each, result in zip(transfer.requests, results, strict=True):

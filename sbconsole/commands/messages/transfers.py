@@ -1,6 +1,5 @@
 """The commands that move or remove messages. Each only turns its arguments into requests."""
 
-from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,19 +9,16 @@ from msgspec import structs
 from sbconsole.commands.messages.peek import selection_from
 from sbconsole.commands.messages.transfer_changes import new_transfer, resumed_transfer
 from sbconsole.model.address import Address, MessageSource, SubQueue
-from sbconsole.model.errors import BadInput, Refusal, Refused, WayOut
+from sbconsole.model.errors import BadInput, Refusal, WayOut
 from sbconsole.model.fleet.entities import Kind
 from sbconsole.model.messages.homes import field_named
-from sbconsole.model.messages.records import apply_edit, to_editable
-from sbconsole.model.messages.selection import Selection
-from sbconsole.model.messages.sequence_numbers import SequenceNumbers
 from sbconsole.model.sql.patches import parse_patch
 from sbconsole.model.text import command_line
 from sbconsole.operations.changes import Change
 from sbconsole.operations.context import Context
 from sbconsole.operations.messages.archives import default_archive, unused
+from sbconsole.operations.messages.editing import with_edit
 from sbconsole.operations.messages.failures import matching_sources
-from sbconsole.operations.messages.peek import locate_source, select
 from sbconsole.operations.monitor.globs import is_pattern
 from sbconsole.operations.transfer.requests import (
     Activate,
@@ -77,32 +73,8 @@ async def replay(
     source = MessageSource(await _entity_address(context, address), sub_queue)
     request = Move(source, target or source.address, **options)
     if given["edit"]:
-        request = await _edited(context, request)
+        request = await with_edit(context, request)
     return await new_transfer(context, Transfer("Replay", [request], given["rate"]))
-
-
-async def _edited(context: Context, request: Move) -> Move:
-    source = request.source
-    if context.settings.namespaces[source.address.namespace].mask:
-        raise Refused(f"{source.address.namespace} masks fields, and an editor would show them.")
-    await locate_source(context, source.address, source.sub_queue)
-    two = replace(request.selection, limit=min(2, request.selection.limit or 2))
-    async with aclosing(select(context, source, two)) as pages:
-        found = [message async for page in pages for message in page]
-    if len(found) != 1:
-        problem = "more than one is" if found else "none is"
-        raise BadInput(f"--edit needs one message, and {problem} selected. Pick it with --seq.")
-    text = await context.operator.edit(to_editable(found[0]))
-    try:
-        edited = apply_edit(found[0], text)
-    except BadInput as error:
-        kept = default_archive(context.state_dir, "edit").with_suffix(".json")
-        kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        kept.touch(mode=0o600)
-        kept.write_text(text, encoding="utf-8")
-        raise BadInput(f"The edit cannot be used: {error}\nYour text is in {kept}.") from None
-    selection = Selection(numbers=SequenceNumbers.of([edited.sequence_number]))
-    return structs.replace(request, selection=selection, edited=edited.raw)
 
 
 async def move(

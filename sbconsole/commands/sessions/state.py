@@ -4,12 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import humanize
-import msgspec
 
 from sbconsole.amqp.message import Message
 from sbconsole.commands.messages.peek import for_display
@@ -29,32 +27,24 @@ from sbconsole.operations.changes import Change
 from sbconsole.operations.context import Context
 from sbconsole.operations.runs import Run
 from sbconsole.operations.sessions import states
-from sbconsole.operations.sessions.states import SessionOutcome, SessionResult
+from sbconsole.operations.sessions.states import SessionClearing, SessionOutcome, SessionResult
 from sbconsole.operations.sessions.survey import (
     SessionSummary,
     SessionSurvey,
     locate_sessions,
-    session_ids,
+    survey_for_plan,
     survey_sessions,
+    without_recent,
 )
 from sbconsole.store.journal import RunKind
 from sbconsole.store.session_states import SavedStates
 
-_LONGEST_ID = 128
-_MOST_READ_FOR_A_PLAN = 5_000  # messages
 _MOST_NAMED = 10
 _PREVIEW_WIDTH = 200
 
 
-class SessionClearing(msgspec.Struct, frozen=True):
-    """What the journal keeps of a `session clear`, beside the states themselves."""
-
-    address: Address
-    version: Literal[1] = 1
-
-
 async def show(context: Context, *, address: str, session_id: str, wait: float | None) -> Change:
-    survey = await _survey_for(context, address, [session_id])
+    survey = await survey_for_plan(context, address, [session_id])
     place = survey.address
 
     async def execute(run: Run) -> Report:
@@ -94,7 +84,7 @@ async def clear(
     warnings = ["A consumer that relies on the state will start that session from nothing."]
     if ids:
         chosen = list(dict.fromkeys(ids))
-        survey = await _survey_for(context, address, chosen)
+        survey = await survey_for_plan(context, address, chosen)
     else:
         survey = await survey_sessions(context, *await locate_sessions(context, address))
         if survey.gaps:
@@ -105,17 +95,10 @@ async def clear(
     place = survey.address
     keeps = context.settings.namespaces[place.namespace].journal_bodies
 
-    async def without_recent(names: Sequence[str]) -> list[str]:
-        if older_than is None:
-            return list(names)
-        cutoff = context.service_time(place.namespace) - timedelta(seconds=older_than)
-        recent = await session_ids(context, place, cutoff)
-        return [name for name in names if name not in recent]
-
-    chosen = await without_recent(chosen)
+    chosen = await without_recent(context, place, chosen, older_than)
 
     async def recheck() -> None:
-        if changed := len(chosen) - len(await without_recent(chosen)):
+        if changed := len(chosen) - len(await without_recent(context, place, chosen, older_than)):
             sessions = count_of(changed, "session")
             raise Refused(f"The state of {sessions} has been set since the plan was made.")
 
@@ -156,7 +139,7 @@ async def restore(context: Context, *, run: str, wait: float | None) -> Change:
     if not (chosen := saved.session_ids()):
         raise Refused(f"Run {run} saved no state, so there is none to put back.")
     clearing = from_json(context.journal.state(run), SessionClearing)
-    survey = await _survey_for(context, clearing.address, chosen)
+    survey = await survey_for_plan(context, clearing.address, chosen)
     place = survey.address
 
     async def execute(own: Run) -> Report:
@@ -168,17 +151,6 @@ async def restore(context: Context, *, run: str, wait: float | None) -> Change:
     said = f"It is put back as it was before run {run}, unless the session has new state."
     plan = _plan(context, title, survey, chosen, [said], expects_state=False)
     return Change(plan, execute, kind=RunKind.SESSION_RESTORE)
-
-
-async def _survey_for(context: Context, address: str, ids: Sequence[str]) -> SessionSurvey:
-    """Enough for a plan. Only the oldest messages of a deep entity are read."""
-    for session_id in ids:
-        if len(session_id) > _LONGEST_ID:
-            raise BadInput(f"A session's id has at most {_LONGEST_ID} characters.")
-        if any("\ud800" <= character <= "\udfff" for character in session_id):
-            raise BadInput("A session's id must be UTF-8 text.")
-    located = await locate_sessions(context, address)
-    return await survey_sessions(context, *located, most_messages=_MOST_READ_FOR_A_PLAN)
 
 
 def _summary(survey: SessionSurvey, session_id: str) -> SessionSummary:

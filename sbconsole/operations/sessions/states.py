@@ -9,11 +9,19 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+import msgspec
 
 from sbconsole.azure.receivers import Receiver, SessionReceivers
 from sbconsole.model.address import Address, MessageSource
-from sbconsole.model.errors import Conflict, Exit, ServiceError, StoreUnusable, Unreachable
+from sbconsole.model.errors import (
+    Conflict,
+    Exit,
+    ServiceError,
+    StoreUnusable,
+    Unreachable,
+)
 from sbconsole.operations.context import Context
 from sbconsole.operations.runs import Run
 from sbconsole.store.session_states import SavedStates
@@ -175,3 +183,10 @@ async def _set_and_verify(
         said = f"Its state reads back unchanged.{cause}"
         return success._replace(outcome=SessionOutcome.FAILED, error=said)
     return success
+
+
+class SessionClearing(msgspec.Struct, frozen=True):
+    """What the journal keeps of a `session clear`, beside the states themselves."""
+
+    address: Address
+    version: Literal[1] = 1

@@ -1,14 +1,18 @@
 """What can be learned of an entity's sessions without a lock: by peeking, and from their list."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from sbconsole.amqp.message import Message, MessageState
 from sbconsole.model.address import Address, MessageSource, SubQueue
-from sbconsole.model.errors import BadInput, Rejected, ServiceError
+from sbconsole.model.errors import (
+    BadInput,
+    Rejected,
+    ServiceError,
+)
 from sbconsole.model.fleet.entities import Entity, Kind
 from sbconsole.model.report.plans import Progress
 from sbconsole.model.text import command_line
@@ -17,6 +21,8 @@ from sbconsole.operations.messages.peek import locate_source, scan, shortfall
 
 EVER = datetime(2000, 1, 1, tzinfo=UTC)  # before any session's state was set
 
+_LONGEST_ID = 128
+_MOST_READ_FOR_A_PLAN = 5_000  # messages
 _PROGRESS_EVERY = 0.25
 _MOST_HEAD_BYTES = 20_000_000
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -154,3 +160,25 @@ async def session_ids(
             return found
         found.update(page)
         skip += len(page)
+
+
+async def survey_for_plan(context: Context, address: str, ids: Sequence[str]) -> SessionSurvey:
+    """Enough for a plan. Only the oldest messages of a deep entity are read."""
+    for session_id in ids:
+        if len(session_id) > _LONGEST_ID:
+            raise BadInput(f"A session's id has at most {_LONGEST_ID} characters.")
+        if any("\ud800" <= character <= "\udfff" for character in session_id):
+            raise BadInput("A session's id must be UTF-8 text.")
+    located = await locate_sessions(context, address)
+    return await survey_sessions(context, *located, most_messages=_MOST_READ_FOR_A_PLAN)
+
+
+async def without_recent(
+    context: Context, address: Address, ids: list[str], seconds: float | None
+) -> list[str]:
+    """Leaves out the sessions whose state was set in the last `seconds`."""
+    if seconds is None:
+        return ids
+    cutoff = context.service_time(address.namespace) - timedelta(seconds=seconds)
+    recent = await session_ids(context, address, cutoff)
+    return [name for name in ids if name not in recent]

@@ -51,10 +51,7 @@ from sbconsole.operations.transfer.requests import (
 )
 from sbconsole.operations.transfer.returns import ReturnForwarder
 from sbconsole.operations.transfer.routes import ReceiverDeleted, RouteChanged
-from sbconsole.operations.transfer.sources import (
-    LedgerSource,
-    sources_for,
-)
+from sbconsole.operations.transfer.sources import LedgerSource, sources_for
 from sbconsole.operations.turns import each_in_turn
 from sbconsole.store.ledger import Ledger, Left, MessageStage, prune_bodies
 

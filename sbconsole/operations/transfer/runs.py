@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, field, structs
 
 from sbconsole.model.address import Address, MessageSource
-from sbconsole.model.errors import Refused, ServiceError
+from sbconsole.model.errors import Exit, Refused, ServiceError
 from sbconsole.model.fleet.entities import Kind
 from sbconsole.model.messages.selection import Selection
 from sbconsole.model.text import command_line, count_of
@@ -16,6 +16,7 @@ from sbconsole.operations.messages.archives import ArchiveLost, default_archive
 from sbconsole.operations.messages.peek import uncounted
 from sbconsole.operations.monitor.snapshot import Reads
 from sbconsole.operations.runs import Run
+from sbconsole.operations.transfer import TransferResult
 from sbconsole.operations.transfer.jobs import already_archived, open_ledger, preflight_in_run
 from sbconsole.operations.transfer.preflight import TransferPreflight, origin_of
 from sbconsole.operations.transfer.requests import FileSend, Rescue, TransferPlan, TransferRequest
@@ -138,3 +139,12 @@ def pinned(found: TransferPreflight) -> TransferRequest:
     if isinstance(request, FileSend):
         return request
     return structs.replace(request, selection=Selection(numbers=found.numbers))
+
+
+def transfer_exit(transfer: Transfer, results: Sequence[TransferResult]) -> Exit:
+    if any(each.unacknowledged for each in results):
+        return Exit.UNKNOWN
+    if any(each.has_failed for each in results) and not any(each.moved for each in results):
+        return Exit.FAILED
+    is_partial = transfer.stays or any(each.left or each.warning for each in results)
+    return Exit.PARTIAL if is_partial else Exit.DONE
