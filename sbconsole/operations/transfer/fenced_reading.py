@@ -53,11 +53,6 @@ async def read_all(context: Context, source: MessageSource) -> AsyncGenerator[li
             yield page
 
 
-async def numbers_by_locking(context: Context, source: MessageSource) -> list[int]:
-    async with aclosing(read_by_locking(context, source)) as pages:
-        return [message.sequence_number async for page in pages for message in page]
-
-
 async def read_by_locking(
     context: Context, source: MessageSource
 ) -> AsyncGenerator[list[Message], None]:

@@ -266,9 +266,7 @@ class TransferJob:
                 self._removed += source.removed
                 await source.close()
         if not self._run.stop_reason:
-            await self._missing.account_for_them(leaves_the_rest=True)
-            if count := self._ledger.counts()[MessageStage.SENT]:
-                raise LockLost(f"{count:,} were copied, but their originals are locked.")
+            await self._missing.account_for_the_rest()
 
     async def _drain(self, source: LedgerSource, forwarder: _Forwarder) -> None:
         canary, watching = self._canary, None

@@ -2,26 +2,44 @@
 
 import math
 
-from sbconsole.amqp.message import MessageState, partition_of
+from sbconsole.amqp.message import MessageState
 from sbconsole.model.address import MessageSource, SubQueue
-from sbconsole.model.errors import Unavailable
+from sbconsole.model.errors import LockLost, Unavailable, Unreachable
 from sbconsole.model.messages.sequence_numbers import SequenceNumbers
+from sbconsole.model.text import count_of
 from sbconsole.operations.context import Context
-from sbconsole.operations.transfer.fenced_reading import numbers_by_locking
+from sbconsole.operations.transfer.presence import Presence, look_for, part_is_down
 from sbconsole.operations.transfer.requests import DeadLetter, TransferPlan, namespaces_of
-from sbconsole.operations.transfer.sources import FELL_DUE, longest_wait, still_there
+from sbconsole.operations.transfer.sources import FELL_DUE, longest_wait
 from sbconsole.store.ledger import Ledger, Line, MessageStage
 
 COPIED_AND_DEAD = (
     "it was copied, but then the original was dead-lettered: purge that, do not replay"
 )
 PERHAPS_COPIED_AND_DEAD = "its copy may have been stored, and the original was dead-lettered"
+COPIED_AND_DEFERRED = "it was copied, but then a consumer deferred the original"
+PERHAPS_COPIED_AND_DEFERRED = "its copy may have been stored, and a consumer deferred the original"
+
+_HIDDEN = "cannot be received or peeked: a consumer may have taken it, or may hold it"
+COPIED_AND_HIDDEN = f"it was copied, but the original {_HIDDEN}"
+PERHAPS_COPIED_AND_HIDDEN = f"its copy may have been stored, and the original {_HIDDEN}"
 
 _PERHAPS_CONSUMED = "it is gone, but its removal was not confirmed: a consumer may have taken it"
+_NOT_DELIVERED = "it was not delivered: another receiver holds it, or it expired"
 _DEAD_LETTERED = {
     MessageStage.WAITING: "it was dead-lettered meanwhile, and is in the dead-letter queue",
     MessageStage.JOURNALLED: PERHAPS_COPIED_AND_DEAD,
     MessageStage.SENT: COPIED_AND_DEAD,
+}
+_DEFERRED = {
+    MessageStage.WAITING: "a consumer deferred it meanwhile",
+    MessageStage.JOURNALLED: PERHAPS_COPIED_AND_DEFERRED,
+    MessageStage.SENT: COPIED_AND_DEFERRED,
+}
+_OUT_OF_SIGHT = {
+    MessageStage.WAITING: f"it {_HIDDEN}",
+    MessageStage.JOURNALLED: PERHAPS_COPIED_AND_HIDDEN,
+    MessageStage.SENT: COPIED_AND_HIDDEN,
 }
 
 
@@ -33,6 +51,8 @@ class MissingOriginals:
         self._is_dead_lettering = isinstance(plan.request, DeadLetter)
         self._asked_earlier = ledger.in_both_places()
         """Those whose removal an earlier process may have asked for, and not seen answered."""
+        self._awaited: set[int] = set()
+        """Hidden originals that have been given the time of one lock to come back."""
         self.removed = 0
         """How many it has recorded as removed."""
 
@@ -66,42 +86,35 @@ class MissingOriginals:
             return
         if not (asked := self._ledger.being_removed(0, math.inf)):
             return
-        present = await _not_proven_gone(self._context, source, asked, self._plan)
+        presence = await look_for(self._context, source, asked, self._plan)
         at = await self._read_service_time(source)
-        gone = [n for n in self._ledger.being_removed(at, at + lock_duration) if n not in present]
+        gone = list(filter(presence.is_gone, self._ledger.being_removed(at, at + lock_duration)))
         dead = SequenceNumbers() if self._is_dead_lettering else await self._dead_lettered(gone)
         removed = [number for number in gone if number not in dead]
         self._ledger.mark(removed, MessageStage.REMOVED)
         self.removed += len(removed)
 
-    async def account_for_them(self, *, leaves_the_rest: bool = False) -> None:
+    async def account_for_them(self) -> Presence:
+        """Records those that have gone, or have been dead-lettered."""
         source, unfinished = self._plan.entity_source, self._ledger.unfinished()
         # A file is always there, and has no original to remove once its line is sent.
-        present = unfinished
+        presence = Presence(unfinished)
         if source:
-            present = await _not_proven_gone(self._context, source, unfinished, self._plan)
+            presence = await look_for(self._context, source, unfinished, self._plan)
         for lines in self._ledger.in_chunks(unfinished):
+            dead = await self._dead_lettered([n for n in lines if n not in presence.found])
+            gone = {n for n, line in lines.items() if n in dead or presence.is_gone(n, line.state)}
             removed, left = [], {}
             for number, line in lines.items():
-                if (
-                    line.state == MessageState.SCHEDULED
-                    and number not in present
-                    and self._any_are_due()
-                ):
+                if line.state == MessageState.SCHEDULED and number in gone and self._any_are_due():
                     left[number] = FELL_DUE
                 elif line.stage == MessageStage.SENT:
-                    if not source or number not in present:
+                    if not source or number in gone:
                         removed.append(number)
-                elif number not in present:
+                elif number in gone:
                     left[number] = self._why_gone(line)
-                elif leaves_the_rest and line.stage == MessageStage.WAITING:
-                    left[number] = "it was not delivered: another receiver holds it, or it expired"
-            missing = [number for number in lines if number not in present]
-            dead = await self._dead_lettered(missing)
-            self._ledger.doubt([n for n in missing if n not in dead and self._may_repeat(lines[n])])
-            for number in dead:
-                stage = lines[number].stage if self._plan.sends_copies else MessageStage.WAITING
-                left[number] = _DEAD_LETTERED[MessageStage(stage)]
+            self._ledger.doubt([n for n in gone if n not in dead and self._may_repeat(lines[n])])
+            left |= {n: _DEAD_LETTERED[self._stage_of_copy(lines[n])] for n in dead}
             if self._is_dead_lettering:  # Only finding it there shows that no consumer took it.
                 left |= {n: self._why_gone(lines[n]) for n in removed if n not in dead}
                 removed = [number for number in removed if number in dead]
@@ -114,6 +127,45 @@ class MissingOriginals:
             self._ledger.mark(removed, MessageStage.REMOVED)
             self._ledger.leave(left)
             self.removed += len(removed)
+        return presence
+
+    async def account_for_the_rest(self) -> None:
+        """After a whole pass. Raises if another pass may yet remove an original that was copied."""
+        presence, hidden = await self.account_for_them(), list[int]()
+        for lines in self._ledger.in_chunks(self._ledger.unfinished()):
+            left = {}
+            for number, line in lines.items():
+                is_begun, stage = line.stage != MessageStage.WAITING, self._stage_of_copy(line)
+                if number in presence.deferred and line.state != MessageState.DEFERRED:
+                    left[number] = _DEFERRED[stage]
+                elif number in presence.found:
+                    if not is_begun:
+                        left[number] = _NOT_DELIVERED
+                elif is_begun and (presence.is_limited or number not in self._awaited):
+                    hidden.append(number)
+                else:
+                    left[number] = _OUT_OF_SIGHT[stage]
+            self._ledger.doubt([number for number in left if self._may_repeat(lines[number])])
+            self._ledger.leave(left)
+        if hidden and (source := self._plan.entity_source):
+            if presence.is_limited:
+                raise Unreachable(part_is_down(source))
+            await self._await_hidden(source, hidden)
+        if count := self._ledger.counts()[MessageStage.SENT]:
+            raise LockLost(f"{count:,} were copied, but their originals are locked.")
+
+    async def _await_hidden(self, source: MessageSource, hidden: list[int]) -> None:
+        """They may be gone or only locked, so the next pass first waits for any lock to expire."""
+        at = await self._read_service_time(source)
+        self._ledger.expect_locks_until(at + longest_wait(self._plan))
+        self._awaited.update(hidden)
+        raise LockLost(
+            f"{source} refuses peeks, so {count_of(len(hidden), 'original')} that it did not "
+            "deliver may be locked or gone."
+        )
+
+    def _stage_of_copy(self, line: Line) -> MessageStage:
+        return MessageStage(line.stage) if self._plan.sends_copies else MessageStage.WAITING
 
     def _purged(self, gone: list[int], lines: dict[int, Line], left: dict[int, str]) -> list[int]:
         """Those that count as purged, though they went unseen. The rest are added to `left`.
@@ -153,27 +205,4 @@ class MissingOriginals:
             return SequenceNumbers()
         dead_letters = MessageSource(source.address, SubQueue.DEAD_LETTER)
         wanted = SequenceNumbers.of(numbers)
-        try:
-            return await still_there(self._context, dead_letters, wanted, self._plan)
-        except Unavailable:  # a SendDisabled queue may refuse peeks of its dead letters too
-            seen = await numbers_by_locking(self._context, dead_letters)
-            return SequenceNumbers.of(n for n in seen if n in wanted)
-
-
-async def _not_proven_gone(
-    context: Context, source: MessageSource, numbers: SequenceNumbers, plan: TransferPlan
-) -> SequenceNumbers:
-    """Those of them that are there, or all of them if some of the source cannot be read."""
-    try:
-        found = await still_there(context, source, numbers, plan)
-    except Unavailable:  # a SendDisabled queue may refuse peeks
-        seen = await numbers_by_locking(context, source)
-        _, entity = await context.locate(source.address)
-        if entity is None or entity.is_limited or len(seen) < (entity.depth(source.sub_queue) or 0):
-            return numbers
-        return SequenceNumbers.of(number for number in seen if number in numbers)
-    if len(found) < len(numbers) and partition_of(numbers.last):
-        _, entity = await context.locate(source.address)
-        if entity and entity.is_limited:
-            raise Unavailable(f"Part of {source.address} is unavailable. Resume when it is back.")
-    return found
+        return (await look_for(self._context, dead_letters, wanted, self._plan)).found

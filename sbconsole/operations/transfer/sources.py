@@ -6,7 +6,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import groupby, islice, starmap
 from typing import TYPE_CHECKING
@@ -29,6 +29,7 @@ from sbconsole.operations.context import Context
 from sbconsole.operations.messages.archives import planned_messages
 from sbconsole.operations.messages.peek import select
 from sbconsole.operations.transfer.locks import UNKNOWN_LOCK_DURATION, LockKeeper
+from sbconsole.operations.transfer.presence import peek_for
 from sbconsole.operations.transfer.pump import Disposition, InFlightMessage
 from sbconsole.operations.transfer.requests import DeadLetter, FileSend, TransferPlan
 from sbconsole.operations.transfer.sessions import SessionPool
@@ -121,9 +122,8 @@ class ScheduledSource(LedgerSource):
         except NotFound:  # at least one is no longer scheduled, and it does not say which
             is_accepted = False
         at = self._context.service_time(address.namespace)
-        present = await still_there(
-            self._context, self._source, SequenceNumbers.of(numbers), self._plan
-        )
+        asked = SequenceNumbers.of(numbers)
+        present = (await peek_for(self._context, self._source, asked, self._plan)).found
         gone = [item for item in items if item.number not in present]
         removed = {p.number for p in gone if is_accepted and (p.message.scheduled_at or at) > at}
         self.removed += len(removed)
@@ -380,19 +380,6 @@ def longest_wait(plan: TransferPlan) -> float:
 
 def _in_flight(keeper: LockKeeper, delivery: Delivery) -> InFlightMessage:
     return InFlightMessage(delivery.number, delivery.message, (keeper, delivery))
-
-
-async def still_there(
-    context: Context, source: MessageSource, numbers: SequenceNumbers, plan: TransferPlan
-) -> SequenceNumbers:
-    """Those of them that a peek shows."""
-    found = SequenceNumbers()
-    if numbers:
-        async with aclosing(select(context, source, Selection(numbers=numbers))) as pages:
-            async for page in pages:
-                for message in filter(plan.could_cover, page):
-                    found.extend(message.sequence_number, message.sequence_number)
-    return found
 
 
 def sources_for(context: Context, ledger: Ledger, plan: TransferPlan) -> Iterator[LedgerSource]:

@@ -5,6 +5,7 @@ import pytest
 from sbconsole.amqp.message import SCHEDULED_TIME
 from sbconsole.amqp.values import Timestamp
 from sbconsole.model.times import parse_moment
+from tests.support.actors import around_send
 from tests.support.sandbox import message
 
 
@@ -83,3 +84,63 @@ def test_a_queue_that_refuses_receives_is_named_with_its_status(sandbox, cli, fe
 
 def test_a_missing_entity_is_bad_input_with_any_rights(cli, without_manage):
     assert "east/nope does not exist" in cli("peek east/nope", expect=2).err
+
+
+def copied_but_not_removed(sandbox, cli):
+    """A move of m1 to m3 that an outage has stopped. Its locks have expired, and m4 is last."""
+    sandbox.queue("east/q", lock_duration=1)
+    sandbox.queue("west/q")
+    sandbox.seed("east/q", 4)
+    around_send(sandbox, "west/q", lambda: sandbox.fault("east", "outage"), nth=1)
+    cli("move east/q west/q --limit 3 --timeout 0.5 --yes", expect=1)
+    sandbox.fault("east", "heal")
+    sandbox.advance(61)
+    return sandbox.entity("east/q").active
+
+
+def defer_next(sandbox, queue):
+    sandbox.run(lambda: queue.defer(queue.receive(1)[0][0]))
+
+
+def left_for(result, words):
+    return [item["sequence_number"] for item in result["left"] if words in item["reason"]]
+
+
+def test_a_run_ends_although_a_fence_hides_whether_its_originals_have_gone(sandbox, cli):
+    queue = copied_but_not_removed(sandbox, cli)
+    sandbox.run(queue.receive, 3, delete=True)
+    defer_next(sandbox, queue)  # It is counted, and for all that a receiver can tell it is m1.
+    sandbox.update("east/q", status="SendDisabled")
+
+    result = cli.json("journal resume --last --timeout 5 --yes", expect=4)
+
+    assert (result["moved"], result["possible_duplicates"]) == (0, [1, 2, 3])
+    assert left_for(result, "copied, but the original cannot be received or peeked") == [1, 2, 3]
+    assert (sandbox.ids("east/q"), sandbox.ids("west/q")) == (["m4"], ["m1", "m2", "m3"])
+
+
+def test_an_original_that_a_consumer_deferred_is_not_waited_for(sandbox, cli):
+    defer_next(sandbox, copied_but_not_removed(sandbox, cli))
+
+    result = cli.json("journal resume --last --timeout 5 --yes", expect=4)
+
+    assert (result["moved"], result["possible_duplicates"]) == (2, [1])
+    assert left_for(result, "copied, but then a consumer deferred") == [1]
+    assert sandbox.ids("east/q") == ["m1", "m4"]
+
+
+def test_a_scheduled_original_that_a_fence_hides_is_not_called_removed(sandbox, cli):
+    sandbox.queue("east/q")
+    sandbox.queue("west/q")
+    due = {SCHEDULED_TIME: Timestamp.of(parse_moment("2100-01-01"))}
+    sandbox.send("east/q", message(id="later").edit(annotations=due))
+    around_send(sandbox, "west/q", lambda: sandbox.fault("east", "outage"), nth=1)
+    cli("move east/q west/q --timeout 0.5 --yes", expect=1)
+    sandbox.fault("east", "heal")
+    sandbox.update("east/q", status="SendDisabled")
+
+    assert cli.json("journal resume --last --yes", expect=1)["moved"] == 0
+
+    sandbox.update("east/q", status="Active")
+    assert cli.json("journal resume --last --yes")["moved"] == 1
+    assert (sandbox.ids("east/q"), sandbox.ids("west/q")) == ([], ["later"])
