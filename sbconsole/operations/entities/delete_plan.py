@@ -19,7 +19,7 @@ from sbconsole.operations.entities.read_back import read_description
 from sbconsole.operations.failover.geodr import inventory
 from sbconsole.operations.messages.archives import default_archive
 from sbconsole.operations.runs import Run
-from sbconsole.operations.transfer.preflight import origin_of
+from sbconsole.operations.transfer.origins import origin_of
 from sbconsole.store.journal import RunKind
 
 _MOST_NAMED = 8

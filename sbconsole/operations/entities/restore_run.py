@@ -32,8 +32,8 @@ from sbconsole.operations.entities.restore import (
     compare,
     take,
 )
+from sbconsole.operations.messages.archives import file_digest
 from sbconsole.operations.runs import Run
-from sbconsole.operations.transfer.preflight import file_digest
 from sbconsole.store.journal import JournalEntry, RunKind
 
 VERSION = 1

@@ -18,7 +18,7 @@ from sbconsole.model.replication.streams import position_only
 from sbconsole.model.replication.tasks import Task, description_of, parked
 from sbconsole.model.times import now
 from sbconsole.operations.context import Context
-from sbconsole.operations.transfer.preflight import origin_of
+from sbconsole.operations.transfer.origins import origin_of
 from sbconsole.operations.transfer.pump import Copy, Disposition, InFlightMessage
 from sbconsole.operations.transfer.screening import ScreeningSender
 

@@ -1,7 +1,7 @@
 """Moving messages without losing or altering one.
 
-`preflight` turns a request into an exact set of messages, by peeking, and `guards` may refuse it.
-`jobs` takes that set through the `pump`, with a ledger in the journal that makes it resumable.
+`scanning` peeks to turn a request into a `preflight` of exact messages, which `guards` may refuse.
+`jobs` takes those through the `pump`, with a ledger in the journal that makes it resumable.
 Replication tasks and sends to a group use the same pump, `BatchSender` and `Retrier`.
 """
 

@@ -9,7 +9,7 @@
 import asyncio
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -31,15 +31,21 @@ from sbconsole.model.messages.sequence_numbers import SequenceNumbers
 from sbconsole.model.text import command_line, count_of
 from sbconsole.model.times import now
 from sbconsole.operations.context import Context
-from sbconsole.operations.messages.archives import ArchiveLost, ArchiveWriter, archived_numbers
+from sbconsole.operations.messages.archives import (
+    ArchiveLost,
+    ArchiveWriter,
+    archived_numbers,
+    planned_messages,
+)
 from sbconsole.operations.runs import Run
 from sbconsole.operations.transfer import guards
 from sbconsole.operations.transfer.batch_sender import BatchSender
 from sbconsole.operations.transfer.canary import CanaryWatch
 from sbconsole.operations.transfer.forwarder import LedgerForwarder
+from sbconsole.operations.transfer.locked_sources import LockedSource, SessionSource
 from sbconsole.operations.transfer.missing import MissingOriginals
 from sbconsole.operations.transfer.outages import Retrier
-from sbconsole.operations.transfer.preflight import TransferPreflight, plan_transfer
+from sbconsole.operations.transfer.preflight import TransferPreflight
 from sbconsole.operations.transfer.pump import Allowance, pump
 from sbconsole.operations.transfer.requests import (
     FileSend,
@@ -51,7 +57,8 @@ from sbconsole.operations.transfer.requests import (
 )
 from sbconsole.operations.transfer.returns import ReturnForwarder
 from sbconsole.operations.transfer.routes import ReceiverDeleted, RouteChanged
-from sbconsole.operations.transfer.sources import LedgerSource, sources_for
+from sbconsole.operations.transfer.scanning import plan_transfer
+from sbconsole.operations.transfer.sources import FileSource, LedgerSource, ScheduledSource
 from sbconsole.operations.turns import each_in_turn
 from sbconsole.store.ledger import Ledger, Left, MessageStage, prune_bodies
 
@@ -150,6 +157,18 @@ def already_archived(ledger: Ledger, request: TransferRequest) -> SequenceNumber
             "Put it back to go on, or release the run with: journal abandon"
         )
     return found
+
+
+def _sources_for(context: Context, ledger: Ledger, plan: TransferPlan) -> Iterator[LedgerSource]:
+    """Each is made only when its turn comes, from what is unfinished then."""
+    if isinstance(plan.request, FileSend):
+        yield FileSource(ledger, planned_messages(plan.request.source, plan.origin))
+        return
+    source = plan.request.source
+    if ledger.unfinished(MessageState.ACTIVE, MessageState.DEFERRED):
+        yield (SessionSource if plan.by_session else LockedSource)(context, ledger, source, plan)
+    if ledger.unfinished(MessageState.SCHEDULED):
+        yield ScheduledSource(context, ledger, source, plan)
 
 
 class _RunProgress:
@@ -259,7 +278,7 @@ class TransferJob:
 
     async def _one_pass(self, forwarder: _Forwarder) -> None:
         await self._missing.forget_the_consumed()
-        for source in sources_for(self._context, self._ledger, self._plan):
+        for source in _sources_for(self._context, self._ledger, self._plan):
             try:
                 await self._drain(source, forwarder)
             finally:

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from sbconsole.model.errors import ConsoleError, ServiceError, Throttled, Unreachable
 from sbconsole.model.times import ReceiveWait
 from sbconsole.operations.retries import retry_throttled
+from sbconsole.operations.transfer.requests import TransferPlan
 
 if TYPE_CHECKING:
     from sbconsole.azure.receivers import Delivery, Receiver
@@ -29,7 +30,16 @@ LINK_CAPACITY = 4_000
 UNKNOWN_LOCK_DURATION = 15.0
 """Without the right to read an entity, its locks are renewed as if they were this short."""
 
+LOCK_MARGIN = 2.0
+
+_LONGEST_LOCK = 300.0
 _THROTTLE_PATIENCE = 10.0
+
+
+def longest_wait(plan: TransferPlan) -> float:
+    """The seconds after which a lock on the source has surely expired, unless it was renewed."""
+    definition = plan.source_definition
+    return ((definition and definition.lock_duration) or _LONGEST_LOCK) + LOCK_MARGIN
 
 
 class LockKeeper:

@@ -8,9 +8,10 @@ from sbconsole.model.errors import LockLost, Unavailable, Unreachable
 from sbconsole.model.messages.sequence_numbers import SequenceNumbers
 from sbconsole.model.text import count_of
 from sbconsole.operations.context import Context
+from sbconsole.operations.transfer.locks import longest_wait
 from sbconsole.operations.transfer.presence import Presence, look_for, part_is_down
 from sbconsole.operations.transfer.requests import DeadLetter, TransferPlan, namespaces_of
-from sbconsole.operations.transfer.sources import FELL_DUE, longest_wait
+from sbconsole.operations.transfer.sources import FELL_DUE
 from sbconsole.store.ledger import Ledger, Line, MessageStage
 
 COPIED_AND_DEAD = (

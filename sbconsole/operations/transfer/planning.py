@@ -12,10 +12,11 @@ from sbconsole.operations.context import Context
 from sbconsole.operations.messages.failures import held_elsewhere
 from sbconsole.operations.transfer import guards
 from sbconsole.operations.transfer.jobs import with_privacy
-from sbconsole.operations.transfer.preflight import TransferPreflight, plan_transfer
+from sbconsole.operations.transfer.preflight import TransferPreflight
 from sbconsole.operations.transfer.requests import Return, TransferRequest
 from sbconsole.operations.transfer.returns import ReturnPreflight
 from sbconsole.operations.transfer.runs import Transfer
+from sbconsole.operations.transfer.scanning import plan_transfer
 from sbconsole.operations.turns import each_in_turn
 from sbconsole.store.ledger import Ledger
 

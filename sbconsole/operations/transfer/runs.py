@@ -18,7 +18,8 @@ from sbconsole.operations.monitor.snapshot import Reads
 from sbconsole.operations.runs import Run
 from sbconsole.operations.transfer import TransferResult
 from sbconsole.operations.transfer.jobs import already_archived, open_ledger, preflight_in_run
-from sbconsole.operations.transfer.preflight import TransferPreflight, origin_of
+from sbconsole.operations.transfer.origins import origin_of
+from sbconsole.operations.transfer.preflight import TransferPreflight
 from sbconsole.operations.transfer.requests import FileSend, Rescue, TransferPlan, TransferRequest
 from sbconsole.operations.transfer.routes import RouteChanged, RouteWatch
 from sbconsole.store.ledger import Ledger

@@ -25,7 +25,7 @@ from sbconsole.operations.checks.selftest.trial import (
     settled,
 )
 from sbconsole.operations.transfer import Move, guards
-from sbconsole.operations.transfer.preflight import plan_transfer
+from sbconsole.operations.transfer.scanning import plan_transfer
 
 # Azure deletes no idle entity while it has scheduled messages, so these do not wait long.
 BEYOND_THE_RUN = 240.0

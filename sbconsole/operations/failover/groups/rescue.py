@@ -21,7 +21,7 @@ from sbconsole.operations.failover.procedure import Cost, MessageImpact
 from sbconsole.operations.failover.state import Owed, OwedKind
 from sbconsole.operations.failover.step_context import StepContext
 from sbconsole.operations.transfer import Rescue, guards
-from sbconsole.operations.transfer.preflight import plan_transfer
+from sbconsole.operations.transfer.scanning import plan_transfer
 from sbconsole.store.ledger import MessageStage
 
 _SAMPLE = Selection(limit=25)
