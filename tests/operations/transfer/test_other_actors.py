@@ -123,7 +123,6 @@ def deployment(sandbox, what):
 
 def update_rule(sandbox, where):
     subscription = sandbox.entity(BILLING)
-    sandbox.advance(1)  # A rule's time is in whole seconds.
     sandbox.run(subscription.update_rule, Rule("rule", SqlFilter(where)))
 
 
@@ -131,6 +130,7 @@ def test_a_rule_that_is_updated_and_put_back_stops_the_run_if_azure_shows_it(san
     sandbox.behave(rule_updates_leave_no_trace=False)
     sandbox.topic("west/t")
     sandbox.subscription(BILLING, "1=1")
+    sandbox.advance(1)  # A rule's time is in whole seconds, and stands still during a send.
     closing, opening = (partial(update_rule, sandbox, where) for where in ("1=0", "1=1"))
     around_send(sandbox, "west/t", closing, opening, nth=1)
 
