@@ -29,6 +29,7 @@ class MessageStage(IntEnum):
     REMOVED = 4
 
 
+_BEGUN = f"stage IN ({MessageStage.JOURNALLED:d}, {MessageStage.SENT:d})"
 _UNFINISHED = f"stage BETWEEN {MessageStage.WAITING:d} AND {MessageStage.SENT:d}"
 
 
@@ -87,6 +88,14 @@ class Ledger:
     def all_of(cls, journal: Journal, run: str) -> dict[str, Ledger]:
         rows = journal.database.rows("SELECT name, id FROM jobs WHERE run = ? ORDER BY id", run)
         return {name: cls(journal, job) for name, job in rows}
+
+    @classmethod
+    def all_from(cls, journal: Journal, origin: str) -> list[tuple[str, Ledger]]:
+        """The jobs that took messages from this physical source, each after its run's id."""
+        if not journal.database.exists:  # A dry run must not create it.
+            return []
+        query = "SELECT run, id FROM jobs WHERE json_extract(CAST(terms AS TEXT), '$.origin') = ?"
+        return [(run, cls(journal, job)) for run, job in journal.database.rows(query, origin)]
 
     @property
     def stored_plan(self) -> bytes:
@@ -230,8 +239,12 @@ class Ledger:
 
     def in_both_places(self) -> SequenceNumbers:
         """Those whose copy is or may be stored, and whose original was not removed."""
-        condition = f"stage IN ({MessageStage.JOURNALLED:d}, {MessageStage.SENT:d})"
-        return SequenceNumbers.of(number for (number,) in self._select("number", condition))
+        return SequenceNumbers.of(number for (number,) in self._select("number", _BEGUN))
+
+    def begun_or_left_for(self, reasons: Collection[str]) -> list[Line]:
+        """The lines of those that are in both places, or were left for one of these reasons."""
+        condition = f"({_BEGUN} OR reason {_IN})"
+        return [Line(*row) for row in self._select(_LINE, condition, _array(reasons))]
 
     def admitted(self) -> SequenceNumbers:
         """Those that have been journalled, and so are in the archive if the job has one."""
@@ -297,5 +310,5 @@ def _packed(messages: Iterable[Message]) -> bytes:
     return msgspec.msgpack.encode([message.raw for message in messages])
 
 
-def _array(numbers: Iterable[int]) -> str:
-    return msgspec.json.encode(list(numbers)).decode()
+def _array(values: Iterable[int | str]) -> str:
+    return msgspec.json.encode(list(values)).decode()

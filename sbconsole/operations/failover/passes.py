@@ -7,7 +7,7 @@
 - Every original is archived before it is removed.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from sbconsole.model.address import Address, MessageSource
-from sbconsole.model.errors import ConsoleError, StoreUnusable
+from sbconsole.model.address import Address, MessageSource, SubQueue
+from sbconsole.model.errors import ConsoleError, ServiceError, StoreUnusable
 from sbconsole.model.messages.copies import ORIGINAL_ID
 from sbconsole.model.messages.selection import Selection
 from sbconsole.model.messages.sequence_numbers import SequenceNumbers
@@ -26,6 +26,7 @@ from sbconsole.operations.entities.archiving import archive_name
 from sbconsole.operations.failover import fences
 from sbconsole.operations.failover.step_context import StepContext
 from sbconsole.operations.transfer import Purge, Rescue, TransferResult, transfer_within
+from sbconsole.operations.transfer.earlier_copies import EarlierCopies
 from sbconsole.operations.transfer.missing import COPIED_AND_DEAD, PERHAPS_COPIED_AND_DEAD
 from sbconsole.store.ledger import Ledger, MessageStage
 
@@ -60,15 +61,21 @@ def copied_dead_letters(step: StepContext, address: Address) -> CopiedDeadLetter
     return CopiedDeadLetters(*map(SequenceNumbers.of, stored or ([], [])))
 
 
-def _remember_dead_letters(step: StepContext, address: Address, result: TransferResult) -> None:
-    found = [
-        sorted({*known, *(number for number, why in result.left if why == reason)})
-        for known, reason in zip(
-            copied_dead_letters(step, address),
-            (COPIED_AND_DEAD, PERHAPS_COPIED_AND_DEAD),
-            strict=True,
-        )
-    ]
+async def find_copied_dead_letters(step: StepContext, address: Address) -> None:
+    """Adds those of earlier runs to `copied_dead_letters`, if they have not been purged since."""
+    earlier = EarlierCopies(step.context, MessageSource(address, SubQueue.DEAD_LETTER))
+    with suppress(ServiceError):  # It must not stop a failover, and a replay's plan warns too.
+        found = await earlier.still_in_source()
+        others = {number for number, copy in found.items() if copy.run != step.run.id}
+        surely = {number for number in others if found[number].is_sure}
+        _remember_dead_letters(step, address, surely, others - surely)
+
+
+def _remember_dead_letters(
+    step: StepContext, address: Address, surely: Iterable[int], perhaps: Iterable[int]
+) -> None:
+    known = copied_dead_letters(step, address)
+    found = [sorted({*known.surely, *surely}), sorted({*known.perhaps, *perhaps})]
     if any(found):
         step.remember(f"copied dead letters {address}", found)
 
@@ -139,10 +146,12 @@ class Passes:
         step.require_journal()
         result = self.results[name] = await transfer_within(step.context, step.run, name, request)
         if isinstance(request, Rescue):
-            _remember_dead_letters(step, request.source.address, result)
+            surely = [number for number, why in result.left if why == COPIED_AND_DEAD]
+            perhaps = [number for number, why in result.left if why == PERHAPS_COPIED_AND_DEAD]
+            _remember_dead_letters(step, request.source.address, surely, perhaps)
             ledger = ledgers(step).get(name)
             copied = ledger.counts()[MessageStage.SENT] if ledger else 0
-            self.not_removed[name] = copied + sum(why == COPIED_AND_DEAD for _, why in result.left)
+            self.not_removed[name] = copied + len(surely)
         self.left = len(result.left)
         step.check_stop()
         if result.unfinished:

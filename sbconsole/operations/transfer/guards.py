@@ -14,6 +14,7 @@ from sbconsole.model.fleet.entities import Kind
 from sbconsole.model.messages import copies
 from sbconsole.model.messages.routing import Route
 from sbconsole.model.messages.selection import Selection
+from sbconsole.model.messages.sequence_numbers import SequenceNumbers
 from sbconsole.model.sql.patches import parse_patch
 from sbconsole.model.text import command_line, count_of
 from sbconsole.model.times import show_duration
@@ -251,6 +252,24 @@ def _warnings_of_source(found: TransferPreflight) -> Iterator[str]:
     if found.may_dead_letter and plan.request.allow_redelivery:
         yield _redelivery(found)
     yield from _about_deferred(found)
+    yield from _about_earlier_copies(found)
+
+
+def _about_earlier_copies(found: TransferPreflight) -> Iterator[str]:
+    groups: dict[tuple[str, bool], list[int]] = {}
+    for number, copy in found.copied_before.items():
+        groups.setdefault((copy.run, copy.is_sure), []).append(number)
+    for (run, is_sure), numbers in groups.items():
+        source, which = found.plan.entity_source, SequenceNumbers.of(numbers)
+        count = f"{count_of(len(numbers), 'message')} of {source}"
+        if source and is_sure:
+            purge = command_line("purge", *source.arguments, "--seq", which)
+            yield (
+                f"Run {run} has already copied {count}, and could not remove the originals. This "
+                f"sends them a second time. To remove them instead, first run: {purge}"
+            )
+        else:
+            yield f"Run {run} may already have copied {count}, which would arrive twice: {which}."
 
 
 def _warnings_of_ids(targets: Sequence[TransferPreflight]) -> Iterator[str]:

@@ -109,6 +109,9 @@ async def transfer_within(
     fresh = []
     if (ledger := Ledger.all_of(context.journal, run.id).get(name)) is None:
         found = await preflight_in_run(context, with_privacy(context, request))
+        for number, copy in found.copied_before.items():
+            if copy.run == run.id and copy.is_sure:  # A run never repeats an acknowledged copy.
+                found.left[number] = "an earlier pass copied it: purge it, do not move it"
         fresh.append(ledger := open_ledger(context, run, name, found))
     return (await finish_jobs(context, run, [ledger], fresh))[0]
 
@@ -347,6 +350,11 @@ class TransferJob:
             f"{self._archive_loss}"
         )
 
+    def _possible_duplicates(self) -> list[int]:
+        before = self._plan.copied_before
+        again = [number for number in self._ledger.admitted() if number in before] if before else []
+        return sorted({*self._ledger.doubtful(), *again})
+
     def _result(self, failure: str | None) -> TransferResult:
         counts, stop_reason = self._ledger.counts(), failure or self._run.stop_reason
         unfinished = sum(counts.values()) - counts[MessageStage.REMOVED] - counts[MessageStage.LEFT]
@@ -356,7 +364,7 @@ class TransferJob:
             selected=sum(counts.values()),
             moved=counts[MessageStage.REMOVED],
             left=self._ledger.not_moved(_WHY_UNFINISHED),
-            possible_duplicates=self._ledger.doubtful(),
+            possible_duplicates=self._possible_duplicates(),
             stop_reason=stop_reason if is_short else None,
             has_failed=bool(failure and unfinished),
             warning=self._about_archive() or self._plan.unseen or (None if is_short else verdict),

@@ -30,6 +30,7 @@ from sbconsole.operations.context import Context
 from sbconsole.operations.messages.passed_over import PassedOver
 from sbconsole.operations.messages.rescued_ids import KeepableIds
 from sbconsole.operations.transfer.batch_sender import too_large
+from sbconsole.operations.transfer.earlier_copies import EarlierCopy
 from sbconsole.operations.transfer.requests import (
     Activate,
     DeadLetter,
@@ -66,6 +67,8 @@ class TransferPreflight:
         self.oldest: datetime | None = None
         self.newest: datetime | None = None
         self.left: dict[int, str] = {}
+        self.copied_before: dict[int, EarlierCopy] = {}
+        """Those to be moved that an earlier job copied, or may have."""
         self.states: Counter[MessageState] = Counter()
         self.landings: Counter[Address] = Counter()
         self.free_bytes: dict[Address, int] = {}
@@ -339,6 +342,7 @@ class TransferPreflight:
             subscriptions=tuple(sorted(self._subscriptions)),
             newest=self.newest,
             first_due=self._first_due,
+            copied_before=SequenceNumbers.of(self.copied_before) or None,
             id_seed=secrets.token_hex(8) if not source or self._has_rules else "",
         )
 

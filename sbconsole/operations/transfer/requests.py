@@ -189,6 +189,8 @@ class TransferPlan(Struct, frozen=True):
     """When the first of the selected scheduled messages falls due."""
     homes: Mapping[Address, "TransferPlan"] = {}
     """Of a return, the plan for each home's share."""
+    copied_before: SequenceNumbers | None = None
+    """Selected messages that an earlier job copied, or may have."""
 
     @property
     def sends_copies(self) -> bool:

@@ -21,6 +21,7 @@ from sbconsole.operations.context import Context
 from sbconsole.operations.messages.archives import numbered_messages
 from sbconsole.operations.messages.peek import PAGE_BYTES, locate_source, scan, shortfall
 from sbconsole.operations.messages.rescued_ids import KeepableIds, keepable_ids
+from sbconsole.operations.transfer.earlier_copies import EarlierCopies
 from sbconsole.operations.transfer.fenced_reading import guessed_definition, read_by_locking
 from sbconsole.operations.transfer.origins import origin_of
 from sbconsole.operations.transfer.preflight import TransferPreflight
@@ -137,6 +138,8 @@ async def _read(
     """Whether it read to the end, and did not stop at the end of the selection."""
     request = found.plan.request
     selection, at_most = request.selection, request.at_most
+    source = found.plan.entity_source
+    earlier = EarlierCopies(context, source) if source and found.plan.sends_copies else None
     async with aclosing(pages):
         async for page in pages:
             if partition_of(page[0][0]):
@@ -147,6 +150,12 @@ async def _read(
                 is_wanted = selected != selection.limit and found.selects(message)
                 if is_wanted and selected != at_most:
                     found.add(number, message)
+                    if (
+                        earlier
+                        and number not in found.left
+                        and (copy := earlier.of(number, message))
+                    ):
+                        found.copied_before[number] = copy
                 else:
                     found.beyond_the_count += is_wanted
                     found.pass_over(message)

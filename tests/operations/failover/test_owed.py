@@ -64,8 +64,12 @@ def test_originals_that_were_copied_and_dead_lettered_are_owed_a_purge(sandbox, 
     assert (result["moves"][0]["copied_not_removed"], result["stranded"]) == (2, 1)
     [replay] = (each for each in result["owed"] if each["kind"] == "rescue")
     assert replay["first"] == commands(result)["drop"]
-    for line in (replay["first"], replay["command"]):
-        cli(f"{line} --yes", 0)
+    later = cli.json(OVER, 4)
+    assert (later["run"] != result["run"], later["stranded"]) == (True, 1)
+    assert commands(later) == commands(result)
+    cli(f"{replay['first']} --yes", 0)
+    assert commands(cli.json(OVER)) == {"rescue": replay["command"]}
+    cli(f"{replay['command']} --yes", 0)
     assert sandbox.ids("west/q") == ["m1", "m2", "dead"]
 
 

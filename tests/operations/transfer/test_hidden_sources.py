@@ -1,5 +1,8 @@
 """Transfers from a source that hides its messages, its counts or its settings."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from sbconsole.amqp.message import SCHEDULED_TIME
@@ -117,6 +120,31 @@ def test_a_run_ends_although_a_fence_hides_whether_its_originals_have_gone(sandb
     assert (result["moved"], result["possible_duplicates"]) == (0, [1, 2, 3])
     assert left_for(result, "copied, but the original cannot be received or peeked") == [1, 2, 3]
     assert (sandbox.ids("east/q"), sandbox.ids("west/q")) == (["m4"], ["m1", "m2", "m3"])
+
+
+def test_a_failover_does_not_copy_again_a_hidden_original_that_comes_back(sandbox, cli):
+    for address in ("east/q", "west/q"):
+        sandbox.queue(address, lock_duration=1)
+    sandbox.seed("east/q", 1)
+    cli.configure('[groups.g]\npattern = "sender-passive"\nmembers = ["east/q", "west/q"]')
+    queue = sandbox.entity("east/q").active
+    receive = queue.receive
+
+    def once_given_up(*arguments, **options):
+        with closing(sqlite3.connect(cli.state_dir / "journal.db")) as journal:
+            is_left = journal.execute("SELECT 1 FROM messages WHERE reason NOT NULL").fetchall()
+        return receive(*arguments, **options) if is_left else []
+
+    def hide_it():
+        sandbox.advance(61)
+        queue.receive = once_given_up
+
+    around_send(sandbox, "west/q", after=hide_it, nth=1)
+
+    ran = cli("failover g --from east --yes", expect=4)
+
+    assert (sandbox.ids("east/q"), sandbox.ids("west/q")) == (["m1"], ["m1"])
+    assert ("may arrive twice" in ran.out, "an earlier pass copied it" in ran.out) == (True, True)
 
 
 def test_an_original_that_a_consumer_deferred_is_not_waited_for(sandbox, cli):

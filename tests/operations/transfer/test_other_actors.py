@@ -57,6 +57,25 @@ def test_what_lost_locks_dead_letter_is_not_called_consumed(sandbox, cli, queues
     assert left_numbers(result, "was dead-lettered") == left_numbers(result) == dead
 
 
+def test_a_replay_names_the_dead_letters_that_an_earlier_run_copied(sandbox, cli):
+    sandbox.queue("east/q", max_delivery_count=1, lock_duration=1)
+    sandbox.queue("west/q")
+    sandbox.seed_dead("east/q", "dead")
+    sandbox.seed("east/q", 2)
+    around_send(sandbox, "west/q", after=lambda: sandbox.advance(61), nth=1)
+    run = cli.json("move east/q west/q --yes", expect=4)["run"]
+
+    result = cli.json("replay east/q --to west/q --yes")
+
+    [warning] = result["warnings"]
+    assert (run in warning, warning.endswith("purge east/q --dlq --seq 2-3")) == (True, True)
+    assert result["possible_duplicates"] == [2, 3]
+    sandbox.delete("east/q")  # A new queue gives the same numbers to other messages.
+    sandbox.queue("east/q")
+    sandbox.seed_dead("east/q", 3)
+    assert cli.json("replay east/q --dry-run")["warnings"] == []
+
+
 @pytest.mark.parametrize("sessions", [False, True])
 def test_originals_that_a_consumer_may_have_taken_are_named(sandbox, cli, sessions):
     sandbox.queue("east/q", requires_session=sessions, lock_duration=2)

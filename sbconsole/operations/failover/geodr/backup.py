@@ -14,7 +14,12 @@ from sbconsole.model.text import command_line, count_of
 from sbconsole.operations.entities.archiving import archive_definitions, archive_messages, archived
 from sbconsole.operations.entities.backup import SavedEntity, describe
 from sbconsole.operations.failover.kept_files import report_archive
-from sbconsole.operations.failover.passes import archive_file, archive_folder, copied_dead_letters
+from sbconsole.operations.failover.passes import (
+    archive_file,
+    archive_folder,
+    copied_dead_letters,
+    find_copied_dead_letters,
+)
 from sbconsole.operations.failover.state import Owed, OwedKind
 from sbconsole.operations.failover.step_context import StepContext
 
@@ -35,6 +40,8 @@ class NamespaceBackup:
             step.run.progress(f"Peeked {seen:,} in {source}", seen)
 
         if count := await archive_messages(step.context, source, path, wanted, on_page):
+            if source.is_dead_letters:
+                await find_copied_dead_letters(step, source.address)
             self._report(source, path, count)
 
     def read_back_moved(self, address: Address, expected: int) -> None:

@@ -19,7 +19,7 @@ from sbconsole.operations.failover.groups.watermark import (
     time_to_live,
 )
 from sbconsole.operations.failover.hooks import hook_steps
-from sbconsole.operations.failover.passes import Interrupted
+from sbconsole.operations.failover.passes import Interrupted, find_copied_dead_letters
 from sbconsole.operations.failover.procedure import (
     Cost,
     FailoverStep,
@@ -209,6 +209,7 @@ class _Failover:
             for stuck in await steps.await_tasks(step, carriers):
                 self._owe_copies(step, stuck)
             for entity in self.members.consumed(self.primary):
+                await find_copied_dead_letters(step, entity.address)
                 self.departure.owe_dead_letters(step, entity)
         marks = await self._measure(sampling.FOR_A_STEP)
         step.remember("watermarks", {m.subscription: m.watermark for m in marks if m.watermark})

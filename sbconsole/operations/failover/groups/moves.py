@@ -20,6 +20,7 @@ from sbconsole.operations.failover.passes import (
     Pending,
     archive_file,
     copied_dead_letters,
+    find_copied_dead_letters,
     ledgers,
 )
 from sbconsole.operations.failover.state import Owed, OwedKind
@@ -49,6 +50,8 @@ async def take(
     part = f"{source.sub_queue}.{'moved' if is_rescue else 'dropped'}"
     passes = Passes(step, request, archive_file(step, entity.address, part))
     scheduled: list[int] = []
+    if source.is_dead_letters:
+        await find_copied_dead_letters(step, entity.address)
     copied = copied_dead_letters(step, entity.address).surely if source.is_dead_letters else ()
 
     async def peek(keeps_expiring: bool) -> Pending:

@@ -226,6 +226,8 @@ class BacklogRescue:
                     step.owe(f"left {address}", owed, incomplete=True)
                     continue
                 waiting = 0 if address in copied else entity.held - entity.dead
+                if entity.dead_letter:
+                    await passes.find_copied_dead_letters(step, address)
                 not_stranded = len(passes.copied_dead_letters(step, address).surely)
                 stranded += waiting + max(0, entity.dead - not_stranded)
                 self._owe_what_stays(step, entity, waiting)
@@ -277,6 +279,9 @@ def _report(step: StepContext, move: BacklogMove, done: passes.Passes) -> None:
         said += f"; {twice:,} may be there twice, under the same id" if twice else ""
         said += f"; {done.changed_ids:,} have a new id" if done.changed_ids else ""
         step.remark(f"moved {source}", f"{said}. The originals are in {done.archive}")
+    elif twice:
+        said = f"{count_of(twice, 'message')} of {source} may arrive twice"
+        step.remark(f"moved {source}", f"{said}: there, and on {move.target}.")
     both = [f"{not_removed:,} are"] * bool(not_removed)
     both += [f"{unacknowledged:,} may be"] * bool(unacknowledged)
     said = f"Of the messages still on {source.address}, {' and '.join(both)} on {move.target} too."
