@@ -218,6 +218,9 @@ def _warnings(found: TaskPreflight) -> Iterator[str]:
                 'different messages can share an id, set message_id = "new" for the task. One that '
                 "was moved or copied before gets a new id anyway, since it may have been there."
             )
+    for route in () if task.replicates else map(found.route_to, task.send_targets):
+        if route.has_rules:
+            yield f"{guards.unseen_rule_update(route)} Stop the task before you update a rule."
     parking = task.parking and found.route_to(task.parking).definition
     if parking and parking.time_to_live and not parking.dead_letter_on_expiry:
         limit = show_duration(parking.time_to_live)

@@ -301,7 +301,19 @@ def _warnings_of_routes(targets: Sequence[TransferPreflight]) -> Iterator[str]:
         yield f"{count_of(fanning, 'message')} {verb} arrive more than once."
     yield from (f"A copy may reach {to}: {why}." for to, why in sorted(doubts.items())[:3])
     for found in targets:
-        yield from _about_expiry(found, found.plan.route) if found.plan.route else ()
+        request, route = found.plan.request, found.plan.route
+        yield from _about_expiry(found, route) if route else ()
+        is_kept = request.journal_bodies or request.archive or not plan.entity_source
+        if route and route.has_rules and not is_kept:
+            yield f"{unseen_rule_update(route)} This run keeps no originals."
+
+
+def unseen_rule_update(route: Route) -> str:
+    """For a run that keeps no originals, and so could not make good such a loss."""
+    return (
+        f"If a rule on the way through {route.target} is updated in place and put back during one "
+        "send, Azure may show no trace of it. That batch is then lost, and nothing reports it."
+    )
 
 
 def _about_deferred(found: TransferPreflight) -> Iterator[str]:

@@ -177,6 +177,20 @@ def test_a_task_that_was_idle_reads_the_rules_before_it_sends(sandbox, cli):
     assert sandbox.ids("east/q", dlq=True) == ["b"]
 
 
+def test_a_run_that_keeps_no_originals_warns_of_a_rule_that_is_put_back(sandbox, cli, queues):
+    sandbox.topic("west/t", "billing")
+    cli.configure('[tasks.t]\nsource = "east/q"\ntarget = "west/t"')
+    cli.configure('[tasks.q]\nsource = "east/q"\ntarget = "west/q"')
+
+    def warns(line):
+        return any("put back" in each for each in cli.json(f"{line} --dry-run")["warnings"])
+
+    move = "move east/q west/t --limit 1"
+    assert (warns("replicate run t"), warns("replicate run q"), warns(move)) == (True, False, False)
+    cli.configure("journal_bodies = false", under="namespaces.east")
+    assert warns(move)
+
+
 def topic_with_gap(sandbox, what, nth, **settings):
     sandbox.topic("west/t", **settings)
     sandbox.subscription(BILLING, "1=1")

@@ -1,5 +1,6 @@
 """Probes of subscription rules. Where Azure may go either way, both pass."""
 
+import asyncio
 from collections.abc import Mapping
 from uuid import UUID
 
@@ -8,8 +9,10 @@ from sbconsole.amqp.values import Int, Short
 from sbconsole.model.sql import CorrelationFilter, Rule, SqlFilter, Typed, possible_deliveries
 from sbconsole.operations.checks.selftest.probe import probe, require
 from sbconsole.operations.checks.selftest.trial import Trial, ids, sample
+from sbconsole.operations.transfer.routes import RouteChanged, RouteWatch, read_route
 
 _ROUTING = ("replay", "move", "isolate")
+_TICK = 1.1  # The time of a rule's update is given in whole seconds.
 _GUID = UUID("00112233-4455-6677-8899-aabbccddeeff")
 
 
@@ -65,3 +68,29 @@ async def correlation_key_case(trial: Trial) -> str:
 async def correlation_integer_width(trial: Trial) -> str:
     ignores = await _matches(trial, _correlating(n=7), {"n": Int(7)}, {"n": 7})
     return f"It {'ignores' if ignores else 'heeds'} the width of an integer."
+
+
+@probe("A rule that is updated in place reads as changed.", _ROUTING, on_basic=False)
+async def rule_put_back(trial: Trial) -> str:
+    first = Rule("rule", SqlFilter("n = 1"))
+    topic = await trial.topic(only=first)
+    subscription = topic.with_subscription("only")
+
+    async def update(rule: Rule) -> None:
+        async def read() -> list[Rule]:
+            return await trial.ask(lambda: trial.administration.rules(subscription))
+
+        await trial.ask(lambda: trial.administration.update_rule(subscription, rule))
+        found = await trial.eventually(read, lambda rules: rules == [rule])
+        require(found == [rule], "The rule does not read as it was updated.")
+
+    watch = RouteWatch(trial.context, await read_route(trial.context, topic))
+    await watch.confirm_receivers([subscription])
+    await asyncio.sleep(_TICK)
+    await update(Rule("rule", SqlFilter("n = 2")))
+    await update(first)
+    try:
+        await watch.confirm_receivers([subscription])
+    except RouteChanged:
+        return "Once put back, it shows that it was updated, so a run would notice."
+    return "Once put back, it leaves no trace, so do not update rules under a run."

@@ -29,6 +29,7 @@ READINGS = {
     "forward-into-fence": ("delivered", "dead-lettered"),
     "correlation-key-case": ("ignores", "heeds"),
     "correlation-integer-width": ("ignores", "heeds"),
+    "rule-put-back": ("no trace", "would notice"),
 }
 
 
@@ -204,6 +205,7 @@ MISBEHAVIOURS = {
     "filter-on-typed-values": (MATCHING_ALL, "otherwise"),
     "correlation-key-case": (MATCHING_NONE, "did not arrive"),
     "correlation-integer-width": (MATCHING_NONE, "did not arrive"),
+    "rule-put-back": ((Subscription, "update_rule", lambda *_: None), "as it was updated"),
 }
 
 
