@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import tomli_w
@@ -40,7 +40,9 @@ def alias_entry(alias: GeoDrAlias, ports: Ports) -> Json:
     return _entry(alias.name + HOST_SUFFIX, ports, alias.key)
 
 
-def config_text(endpoints: Json, cloud: Cloud, groups: Iterable[GroupSpec]) -> str:
+def config_text(
+    endpoints: Json, cloud: Cloud, groups: Iterable[GroupSpec], serving_files: Mapping[str, Path]
+) -> str:
     namespaces = {}
     for resource in cloud.resources.values():
         entry = endpoints["namespaces"][resource.name]
@@ -57,6 +59,7 @@ def config_text(endpoints: Json, cloud: Cloud, groups: Iterable[GroupSpec]) -> s
         "namespaces": namespaces,
         "aliases": {name: {"admin_endpoint": aliases[name]["admin_endpoint"]} for name in aliases},
         "groups": {group.name: _group_table(cloud, group) for group in groups},
+        "hooks": {f"{name}-consumers": _hook_table(name, at) for name, at in serving_files.items()},
     }
     return tomli_w.dumps({key: value for key, value in config.items() if value})
 
@@ -64,6 +67,11 @@ def config_text(endpoints: Json, cloud: Cloud, groups: Iterable[GroupSpec]) -> s
 def _group_table(cloud: Cloud, group: GroupSpec) -> Json:
     app = next((app for app in cloud.apps if group.app and app.name == group.app.name), None)
     return {"pattern": group.pattern, "members": group.members} | ({"app": app.id} if app else {})
+
+
+def _hook_table(group: str, file: Path) -> Json:
+    command = ["sh", "-c", 'echo "$SBCONSOLE_HOOK_TO" > "$0"', str(file)]
+    return {"command": command, "names": [group], "at": "consumers"}
 
 
 def thresholds_text(thresholds: Json) -> str:

@@ -71,11 +71,11 @@ async def running(
                 spec.operation_seconds = operation_seconds
             with at_key(scenario):
                 cloud = build(spec)
-                traffic = Traffic(cloud, spec)
+                traffic = Traffic(cloud, spec, directory)
             cloud.rtt = rtt_ms / 1000
             endpoints = await _open(stack, cloud, directory)
             traffic.play_history()
-            config = files.config_text(endpoints, cloud, spec.groups)
+            config = files.config_text(endpoints, cloud, spec.groups, traffic.serving_files)
             write_private(directory / CONFIG_FILE, config + files.thresholds_text(spec.thresholds))
             write_private(directory / ENDPOINTS_FILE, json.dumps(endpoints, indent=2) + "\n")
         except OSError as error:

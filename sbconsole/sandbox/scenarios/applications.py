@@ -1,9 +1,10 @@
 """A scenario's producers and consumers. They use the broker directly, and meet its faults."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from math import inf
+from pathlib import Path
 
 from sbconsole.amqp.message import Message
 from sbconsole.model.sql import parse_where
@@ -121,12 +122,39 @@ class Failure:
         return template and samples.fill(template, samples.variables(message.sequence_number, now))
 
 
+class ServingFile:
+    """Says which member of a group its consumers read. A hook rewrites it, as it would DNS."""
+
+    def __init__(self, directory: Path, group: GroupSpec) -> None:
+        self.group, self.path = group, directory / f"{group.name}.serving"
+        self._member = group.members[0]
+        self.path.unlink(missing_ok=True)  # An earlier sandbox may have left one.
+
+    def member_of(self, source: str) -> str:
+        for member in self.group.members:
+            if f"{source}/".lower().startswith(f"{member}/".lower()):
+                return member
+        raise SandboxError(f"{source} belongs to no member of {self.group.name}.")
+
+    def serves(self, source: str) -> bool:
+        with suppress(OSError):  # It is empty while the hook writes it.
+            self._member = self.path.read_text(errors="replace").strip() or self._member
+        return self._member.lower() == self.member_of(source).lower()
+
+
 class Consumer:
     """Receives at a steady rate, and dead-letters the messages that it fails on."""
 
-    def __init__(self, cloud: Cloud, spec: ConsumerSpec, beginning: float) -> None:
+    def __init__(
+        self, cloud: Cloud, spec: ConsumerSpec, beginning: float, files: Mapping[str, ServingFile]
+    ) -> None:
+        if spec.follows and spec.follows not in files:
+            raise SandboxError(unknown("group", spec.follows, files))
         self._cloud = cloud
         self._spec = spec
+        self._followed = files.get(spec.follows or "")
+        if self._followed:
+            self._followed.member_of(spec.source)
         self._rate = MessageRate(spec.per_minute, beginning)
         self._failures = [Failure(failure) for failure in spec.failures]
         self._failed_before: dict[int, None] = {}  # bodies, oldest first
@@ -143,6 +171,8 @@ class Consumer:
         due = self._rate.due(min(moment, self._spec.stop))
         self._note_takeover(moment)
         if moment > self._serves_until:
+            return
+        if self._followed and not self._followed.serves(self._spec.source):
             return
         queue = EntityReference.of(self._cloud, self._spec.source).source()
         if not isinstance(queue, SessionQueue):

@@ -238,6 +238,8 @@ class ConsumerSpec(_Table):
     stop: Moment = inf
     failures: list[FailureSpec] = []
     takes_over_from: str | None = None
+    follows: Name | None = None
+    """A group, whose `consumers` hook tells it when its member serves."""
     stuck_on_state: Annotated[str, Meta(min_length=1)] | None = None
 
 

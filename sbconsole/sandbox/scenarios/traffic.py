@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from uuid import uuid4
 
 from sbconsole.amqp.values import MalformedError
@@ -12,7 +13,12 @@ from sbconsole.sandbox.cloud import Cloud, unknown
 from sbconsole.sandbox.control import FAULTS, SandboxError
 from sbconsole.sandbox.monitor.logs import LoggedCall
 from sbconsole.sandbox.resources import RESOURCE_TYPE
-from sbconsole.sandbox.scenarios.applications import Consumer, Producer, SessionConsumer
+from sbconsole.sandbox.scenarios.applications import (
+    Consumer,
+    Producer,
+    ServingFile,
+    SessionConsumer,
+)
 from sbconsole.sandbox.scenarios.build import at_key
 from sbconsole.sandbox.scenarios.format import Scenario
 from sbconsole.sandbox.scenarios.groups import ScenarioTask, deploy, provision
@@ -24,12 +30,15 @@ DEPLOYER = "deploy@contoso.example"
 class Traffic:
     """Runs a scenario's producers, consumers, tasks and faults."""
 
-    def __init__(self, cloud: Cloud, scenario: Scenario) -> None:
+    def __init__(self, cloud: Cloud, scenario: Scenario, directory: Path) -> None:
         beginning = -scenario.history_seconds
         self._cloud = cloud
         self._beginning = beginning
         self._zero = cloud.clock() - beginning
         self._faults = sorted(scenario.faults, key=lambda fault: fault.start)
+        files = {group.name: ServingFile(directory, group) for group in scenario.groups}
+        followed = {consumer.follows for consumer in scenario.consumers}
+        self.serving_files = {name: file.path for name, file in files.items() if name in followed}
         # Producers go last, so that a reading between two steps finds messages in flight.
         self._actors: list[Callable[[float], None]] = []
         for index, session in enumerate(scenario.sessions):
@@ -37,7 +46,7 @@ class Traffic:
                 self._actors.append(SessionConsumer(cloud, session).step)
         for index, consumer in enumerate(scenario.consumers):
             with at_key(f"consumers[{index}]"):
-                self._actors.append(Consumer(cloud, consumer, beginning).step)
+                self._actors.append(Consumer(cloud, consumer, beginning, files).step)
         for index, group in enumerate(scenario.groups):
             with at_key(f"groups[{index}]"):
                 tasks = provision(cloud, group)
