@@ -12,7 +12,7 @@ from sbconsole.model.report.blocks import Block, Facts, Lines, Report, Tone, Ton
 from sbconsole.model.report.plans import StepProgress
 from sbconsole.model.text import command_line, count_of
 from sbconsole.model.times import show_moment
-from sbconsole.operations.failover import fences, kept_files
+from sbconsole.operations.failover import fences, kept_files, repeats
 from sbconsole.operations.failover.procedure import FailoverStep, Procedure
 from sbconsole.operations.failover.state import FailoverState, Owed, OwedKind
 from sbconsole.operations.failover.step_context import StepContext, Stopped
@@ -108,6 +108,7 @@ def _report(current: StepContext, procedure: Procedure, code: Exit, errors: list
     owed = [structs.replace(each, what=as_it_is_now(each.what)) for each in _owed(current)]
     heading, tone = verdict = _heading(code, not errors, owed, state)
     remarks = [*fences.still_up(state), *map(as_it_is_now, state.remarks.values())]
+    remarks += repeats.remarks(repeats.count_in(state.results))
     with current.run.journalling():
         for remark in remarks:
             current.context.journal.note(current.run.id, remark)

@@ -53,6 +53,10 @@ def result_of_run(journal: Journal, entry: JournalEntry) -> RunResult:
         known = [count for count in repeats if count is not None]
         totals["moved"] = sum(move["moved"] for move in moves)
         totals[_REPEATS] = sum(known) if len(known) == len(moves) else None
+    if entry.kind is RunKind.FAILOVER and (peeked := result.get(_REPEATS)):
+        of_moves = totals.get(_REPEATS, 0)
+        is_known = of_moves is not None and not peeked["unknown"]
+        totals[_REPEATS] = of_moves + peeked["at_most"] if is_known else None
     if entry.kind is not RunKind.PLUGIN:  # Its keys may mean anything.
         counts = {key: result[key] for key in _COUNTS if key in result}
         totals |= {key: n for key, n in counts.items() if n is None or (n and type(n) is int)}

@@ -12,6 +12,7 @@ from sbconsole.model.text import command_line, count_of
 from sbconsole.model.times import now, show_duration, show_moment
 from sbconsole.operations.failover.groups import active_passive_failback, moves, sampling, steps
 from sbconsole.operations.failover.groups.members import Members, owed_move
+from sbconsole.operations.failover.groups.overlap import Overlap, with_looks
 from sbconsole.operations.failover.groups.watermark import (
     Watermark,
     is_repeat,
@@ -134,12 +135,14 @@ class _Failover:
         counting = "Wait while replication makes progress, then count the repeats."
         dropping = f"Archive the repeats on {self.secondary}, then remove them."
         drop = FailoverStep(StepName.DROP, dropping, self._drop, irreversible=True)
+        report = FailoverStep(StepName.WATERMARK, counting, self._report)
+        *first, last = [report, drop] if self.request.drop_repeats else [report]
         return [
             *hooks(HookPoint.BEFORE),
             self.departure.step,
             *hooks(HookPoint.PUBLISHERS),
-            FailoverStep(StepName.WATERMARK, counting, self._report),
-            *([drop] if self.request.drop_repeats else []),
+            *first,
+            with_looks(self.members, last, after=Overlap.at_secondary),
             *hooks(HookPoint.CONSUMERS),
             self.departure.verify_step,
         ]

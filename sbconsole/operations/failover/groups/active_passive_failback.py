@@ -22,6 +22,7 @@ from sbconsole.operations.failover.groups import sampling
 from sbconsole.operations.failover.groups import steps as service
 from sbconsole.operations.failover.groups.leftovers import LeftoverRescue
 from sbconsole.operations.failover.groups.members import Members, owed_move
+from sbconsole.operations.failover.groups.overlap import Overlap, with_looks
 from sbconsole.operations.failover.hooks import hook_steps
 from sbconsole.operations.failover.procedure import (
     Cost,
@@ -68,16 +69,21 @@ async def prepare(
 
     draining = f"Wait for consumers to take what was sent to {secondary}."
     leftovers = LeftoverRescue(members, secondary, primary)
+    drain = FailoverStep(StepName.DRAIN, draining, standby.drain)
+    verifying = f"Connect to {primary}, and look at {secondary} again."
+    following, *rest = [
+        *([leftovers.step] if request.stranded else []),
+        FailoverStep(StepName.VERIFY, verifying, verify),
+    ]
+    # Messages go on arriving while a hook moves the consumers, so it looks before and after.
     steps = [
         *hooks(HookPoint.BEFORE),
         reinstatement.step,
         *hooks(HookPoint.PUBLISHERS),
-        FailoverStep(StepName.DRAIN, draining, standby.drain),
+        with_looks(members, drain, after=Overlap.at_primary),
         *hooks(HookPoint.CONSUMERS),
-        *([leftovers.step] if request.stranded else []),
-        FailoverStep(
-            StepName.VERIFY, f"Connect to {primary}, and look at {secondary} again.", verify
-        ),
+        with_looks(members, following, before=Overlap.at_primary),
+        *rest,
     ]
     warnings = list(reinstatement.warnings(bool(earlier)))
     warnings += leftovers.warnings(own) if request.stranded else ()

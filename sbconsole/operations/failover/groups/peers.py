@@ -11,6 +11,7 @@ from sbconsole.model.report.blocks import Cell, Facts
 from sbconsole.model.text import command_line, count_of
 from sbconsole.operations.failover.groups import steps as service
 from sbconsole.operations.failover.groups.members import Members
+from sbconsole.operations.failover.groups.overlap import Overlap, moves_consumers, with_looks
 from sbconsole.operations.failover.groups.policies import POLICIES
 from sbconsole.operations.failover.hooks import hook_steps
 from sbconsole.operations.failover.procedure import (
@@ -97,9 +98,12 @@ async def _failover(
     summary = policy.rescue_summary.format(successor=successor)
     if not rescue.is_possible:
         summary = f"Cannot rescue anything while {member.namespace} is {members.health(member)}."
+    fence = replace(departure.step, take=rescue.fence)
+    if policy.catches_up and moves_consumers(members, request):
+        fence = with_looks(members, fence, after=Overlap.at_successor)
     steps = [
         *hook_steps(context, request, HookPoint.BEFORE),
-        replace(departure.step, take=rescue.fence),
+        fence,
         *hook_steps(context, request, HookPoint.PUBLISHERS, HookPoint.CONSUMERS),
         FailoverStep(StepName.RESCUE, summary, rescue.take, irreversible=rescue.is_possible),
         departure.verify_step,
@@ -148,9 +152,15 @@ async def _failback(
         f"Wait for the copies that {member} missed.",
         partial(_catch_up, member, backlogs),
     )
+    unfence = reinstatement.step
+    if policy.copies_to_all:
+        looks = {"before": Overlap.on_the_way_back, "after": Overlap.at_returning}
+        unfence = with_looks(members, unfence, **looks)
+    if moves_consumers(members, request):
+        catch_up = with_looks(members, catch_up, after=Overlap.at_returning)
     steps = [
         *hook_steps(context, request, HookPoint.BEFORE),
-        reinstatement.step,
+        unfence,
         *([catch_up] if policy.catches_up else []),
         *hook_steps(context, request, HookPoint.PUBLISHERS, HookPoint.CONSUMERS),
         FailoverStep(

@@ -259,7 +259,8 @@ async def move_backlog(
 
 def _report(step: StepContext, move: BacklogMove, done: passes.Passes) -> None:
     source = move.source
-    twice = sum(len(result.possible_duplicates) for result in done.results.values())
+    doubled = [number for result in done.results.values() for number in result.possible_duplicates]
+    twice = len(doubled)
     not_removed = sum(done.not_removed.values())
     unacknowledged = sum(result.unacknowledged for result in done.results.values())
     record = {
@@ -270,6 +271,7 @@ def _report(step: StepContext, move: BacklogMove, done: passes.Passes) -> None:
         "left": done.left,
         "copied_not_removed": not_removed,
         "possible_duplicates": twice,
+        "possible_duplicate_numbers": doubled,
         "originals": done.archive if done.taken else None,
     }
     passes.report_move(step, "source", twice, record)

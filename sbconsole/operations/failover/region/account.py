@@ -13,11 +13,14 @@ from sbconsole.model.replication.topology import Pattern
 from sbconsole.model.report.blocks import Block, Cell, Column, Lines, Report, Table, Tone, Toned
 from sbconsole.model.report.plans import Outcome
 from sbconsole.model.text import command_line, count_of, some_of
-from sbconsole.operations.failover.region import tables
+from sbconsole.operations.context import Context
+from sbconsole.operations.failover.region import repeated, tables
 from sbconsole.operations.failover.region.forecasts import total
 from sbconsole.operations.failover.region.parts import Part
+from sbconsole.operations.failover.region.repeated import Repeated
 from sbconsole.operations.failover.region.state import RegionRequest
 from sbconsole.operations.failover.region.survey import Survey
+from sbconsole.operations.failover.repeats import REMARK
 from sbconsole.operations.failover.state import FailoverAction, OwedKind, StepName
 from sbconsole.operations.messages.archives import read_archive
 
@@ -31,14 +34,24 @@ class Account(NamedTuple):
     stranded: int | None = 0
     archived: int = 0
     """Kept in a file, and not delivered."""
-    repeated: int | None = 0
-    """At most."""
+    repeats: Repeated = Repeated()
     lost: int | None = 0
     unknown: int | None = 0
     """Those that no other column can answer for."""
 
+    @property
+    def repeated(self) -> int | None:
+        return self.repeats.bound
 
-def account_of(part: Part) -> Account:
+    @property
+    def counts(self) -> dict[str, int | None]:
+        return {column: getattr(self, column) for column in _COLUMNS}
+
+
+_COLUMNS = ("before", "moved", "stranded", "archived", "repeated", "lost", "unknown")
+
+
+def account_of(context: Context, part: Part) -> Account:
     forecast, result = part.forecast, part.result
     before, is_leaving = forecast.before, part.request.action is FailoverAction.FAILOVER
     # Messages may have come to a side, or left it, between its last reading and its outage.
@@ -49,17 +62,16 @@ def account_of(part: Part) -> Account:
     moved = sum(move["moved"] for move in moves) - _moved_again(part)
     archived = result.get("dropped", 0) + sum(a["messages"] for a in result.get("archives", ()))
     lost = None if result.get("possible_loss") else forecast.lost
-    twice = sum(move["possible_duplicate_count"] for move in moves)
-    repeated = total([twice, _repeats(part)])
+    repeats = repeated.repeated_by(context, part)
     if not part.has_moved:
         rest = None if unknown is None else max(0, (before or 0) - moved - archived)
-        return Account(before, moved, 0, archived, repeated, lost, rest)
+        return Account(before, moved, 0, archived, repeats, lost, rest)
     stranded = _stranded(part)
     if stranded is None or lost is None:
         unknown = None
     if stranded is None and forecast.counted_at:
         stranded = forecast.stranded
-    return Account(before, moved, stranded, archived, repeated, lost, unknown)
+    return Account(before, moved, stranded, archived, repeats, lost, unknown)
 
 
 def _has_changed_nothing(part: Part) -> bool:
@@ -78,7 +90,9 @@ def _has_changed_nothing(part: Part) -> bool:
 
 def _bounds(part: Part, account: Account) -> tables.Bounds:
     is_compared = part.has_moved and _stranded(part) is not None
-    return tables.bounds_of(part, account.stranded, account.repeated, is_compared=is_compared)
+    return tables.bounds_of(
+        part, account.stranded, account.repeats.at_most, is_compared=is_compared
+    )
 
 
 def _moved_again(part: Part) -> int:
@@ -94,13 +108,6 @@ def _moved_again(part: Part) -> int:
     return count
 
 
-def _repeats(part: Part) -> int | None:
-    """Only an active-passive failover counts them again as it runs."""
-    if (repeats := part.result.get("repeats", part.forecast.repeated)) is None:
-        return None
-    return max(0, int(repeats - part.result.get("dropped", 0)))
-
-
 def _stranded(part: Part) -> int | None:
     result = part.result
     is_counted = part.request.action is FailoverAction.FAILOVER and "stranded" in result
@@ -114,19 +121,21 @@ def as_notes(accounts: Mapping[Part, Account]) -> Iterator[str]:
     """For the run's timeline, which a postmortem quotes."""
     for part, account in accounts.items():
         bounds = _bounds(part, account)
-        said = ", ".join(
-            f"{name} {'at most ' * (name in bounds)}{'?' if n is None else format(n, ',')}"
-            for name, n in account._asdict().items()
-        )
+        shown = {name: "?" if n is None else f"{n:,}" for name, n in account.counts.items()}
+        if account.repeats.unknown and account.repeats.at_most:
+            shown["repeated"] = f"{account.repeats.at_most:,}+?"
+        said = ", ".join(f"{name} {'at most ' * (name in bounds)}{n}" for name, n in shown.items())
         yield f"Account of {part.name} ({part.outcome}): {said}"
 
 
 def report(
     found: Survey, request: RegionRequest, run: str, accounts: Mapping[Part, Account]
 ) -> Report:
-    parts = list(accounts)
-    columns = zip(*accounts.values(), strict=True) if parts else [()] * len(Account._fields)
-    totals = dict(zip(Account._fields, map(total, columns), strict=True))
+    """It also writes the file that names the possible repeats."""
+    parts, repeats = list(accounts), {part: each.repeats for part, each in accounts.items()}
+    totals = {name: total([each.counts[name] for each in accounts.values()]) for name in _COLUMNS}
+    file = repeated.write(found.context, run, repeats)
+    legend = [*_legend(accounts), *repeated.legend(repeats, file)]
     owed = {part: _owed(part) for part in parts}
     is_leaving = request.action is FailoverAction.FAILOVER
     code = _exit(parts, found.doubts)
@@ -137,7 +146,7 @@ def report(
     blocks: list[Block] = [
         Lines([_heading(request, parts, [each for part in parts for each in owed[part]])]),
         _table(accounts),
-        Lines([Toned(line, Tone.MUTED) for line in _legend(accounts)]),
+        Lines([Toned(line, Tone.MUTED) for line in legend]),
         *([Lines(list(_next(request, parts)))] if is_leaving else []),
         *([Lines(debts, "Still owed")] if debts else []),
         *tables.unprotected_blocks(found.unprotected if is_leaving else {}),
@@ -147,11 +156,13 @@ def report(
     data = {
         "schemes": [
             tables.plan_record(part)
-            | accounts[part]._asdict()
+            | accounts[part].counts
+            | {"repeats": repeats[part].record(part)}
             | {"at_most": list(_bounds(part, accounts[part])), "owed": owed[part]}
             for part in parts
         ],
         "totals": totals,
+        "repeats_file": file,
         "steps": [
             {
                 "name": p.name,
@@ -179,10 +190,11 @@ def _owed(part: Part) -> list[dict[str, Any]]:
 
 
 def _remarks(part: Part) -> list[str]:
-    """What a part says besides its debts, but for the way home, which is the region's."""
+    """What a part says, but for its debts, repeats and way home, which the region's run gives."""
     debts = {each["what"] for each in part.result.get("owed", ())}
     remarks = part.result.get("remarks", ())
-    return [each for each in remarks if each not in debts and not each.startswith("To bring ")]
+    said_above = "To bring ", REMARK
+    return [each for each in remarks if each not in debts and not each.startswith(said_above)]
 
 
 def _exit(parts: Sequence[Part], doubts: Sequence[str]) -> Exit:
@@ -215,6 +227,8 @@ def _table(accounts: Mapping[Part, Account]) -> Table[Part | None]:
     def cell(field: str, part: Part | None) -> Cell:
         rows = [part] if part else list(accounts)
         counts = [getattr(accounts[row], field) for row in rows]
+        if field == "repeated":  # What is known of an unknown number is shown too.
+            counts += [accounts[r].repeats.at_most for r in rows if accounts[r].repeats.unknown]
         is_old = field in ("before", "stranded") and any(
             row.forecast.counted_at and getattr(accounts[row], field) for row in rows
         )
@@ -229,7 +243,7 @@ def _table(accounts: Mapping[Part, Account]) -> Table[Part | None]:
         Column(
             "SCHEME", lambda p: tables.marked(p, len(_owed(p))) if p else "  all", flexible=True
         ),
-        *map(column, Account._fields),
+        *map(column, _COLUMNS),
         Column("OUTCOME", lambda part: part.outcome if part else "", optional=True),
         Column("SERVED BY", lambda p: p.data["to"] if p and p.has_moved else "", optional=True),
     ]

@@ -46,13 +46,14 @@ class RegionRun:
         for crash in filter(None, crashes):
             raise crash
         run.stays_open = any(part.is_open or part.outcome == SKIPPED for part in parts)
+        found, request = self._found, self._state.request
         accounts = await asyncio.to_thread(
-            lambda: {part: account.account_of(part) for part in parts}
+            lambda: {part: account.account_of(found.context, part) for part in parts}
         )
-        report = account.report(self._found, self._state.request, run.id, accounts)
+        report = await asyncio.to_thread(account.report, found, request, run.id, accounts)
         with run.journalling():
             for line in account.as_notes(accounts):
-                self._found.context.journal.note(run.id, line)
+                found.context.journal.note(run.id, line)
         return report
 
     async def _take(self, part: Part, first: Sequence[asyncio.Task[None]]) -> None:

@@ -32,8 +32,8 @@ def bounds_of(
         found["stranded"] = "the sides were not compared, and some may have a copy on the other"
     if repeated and kind == GEO_DR:
         found["repeated"] = "a rescued message repeats only if its sender has sent it again"
-    elif repeated and not (kind == Pattern.ACTIVE_PASSIVE and is_leaving):
-        found["repeated"] = "nothing shows which of them a consumer has had from the other side"
+    elif repeated and (part.result or not (kind == Pattern.ACTIVE_PASSIVE and is_leaving)):
+        found["repeated"] = "nothing shows which of them a consumer gets from both sides"
     return found
 
 

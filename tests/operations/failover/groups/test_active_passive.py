@@ -1,3 +1,4 @@
+import json
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import pytest
 
 from sbconsole.model.times import now
 from sbconsole.operations.messages.archives import read_archive
+from tests.support.failovers import add_hook
 from tests.support.sandbox import message
 
 EAST, WEST = "east/q/subscriptions/main", "west/q/subscriptions/main"
@@ -48,6 +50,29 @@ def test_the_watermark_is_the_oldest_remaining_message_less_clock_drift(cli, san
     assert datetime.fromisoformat(result["watermark"]) == oldest - timedelta(seconds=5)
     assert (result["repeats"], result["cost"]["repeated"]) == (1, 1)
     assert sandbox.ids(WEST) == ["done", "waiting"]
+
+
+@pytest.mark.usefixtures("behind")
+def test_each_switch_names_what_it_may_repeat_once_and_says_what_it_cannot_know(cli, sandbox):
+    def repeats(line):
+        count = cli.json(f"{line} --yes")["possibly_repeated"]
+        lines = Path(count["file"]).read_text().splitlines() if count["file"] else []
+        return [json.loads(line)["message_id"] for line in lines], count["unknown"]
+
+    add_hook(cli, "flip", "", names=["g"], at="consumers")
+    sandbox.seed(EAST, "never copied", age=30)
+    sandbox.seed(WEST, "sent straight")
+    assert repeats("failover g") == (["done", "waiting"], None)
+    sandbox.run(lambda: sandbox.entity(WEST).active.receive(3, delete=True))
+    sandbox.seed(EAST, "new")
+    cli.configure('mask = ["sys.MessageId"]', under="namespaces.east")
+    assert repeats("failback g") == (["***"], None)
+
+    sandbox.fault("east", "outage")
+    assert "consumers may have taken some already" in repeats("failover g")[1]
+    sandbox.fault("east", "heal")
+    unknown = repeats("failback g --skip-hook flip")[1]
+    assert ("saw no copy" in unknown, "no hook moves" in unknown) == (True, True)
 
 
 def test_only_copies_stamped_before_the_watermark_are_archived_and_dropped(cli, sandbox):
