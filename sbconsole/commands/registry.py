@@ -111,6 +111,7 @@ class Command:
     keeps_no_records: bool = False  # they are only streamed, so somebody must be watching
     notifies: bool = False  # under --watch, plugins' notifiers are told of findings
     writes_a_record: bool = False  # so a dry run skips it, and the console opens no view of it
+    as_remedy: str = ""  # what it does for a finding, if its name does not say so
     plugin: str | None = None  # the name of the plugin that adds it
 
     @property

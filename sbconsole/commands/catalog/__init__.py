@@ -13,6 +13,7 @@ from sbconsole.commands.catalog import (
     setup,
     watch,
 )
+from sbconsole.commands.registry import Command
 
 BY_JOB = {
     "Watch the fleet": watch.COMMANDS,
@@ -40,3 +41,9 @@ GROUPS = {
     "sandbox": "Run a local Service Bus, for demos and drills.",
     "session": "List sessions, and read or clear their state.",
 }
+
+
+def command_of(line: str) -> Command | None:
+    """The command of a line that sbconsole wrote itself. It is much quicker than parsing."""
+    words = line.split(maxsplit=2)
+    return BUILT_IN.get(" ".join(words[:2])) or BUILT_IN.get("".join(words[:1]))

@@ -27,6 +27,7 @@ COMMANDS = [
         "sbconsole.commands.checks.doctor:doctor",
         [Parameter("address", "One namespace, or an entity to try.", Type.ADDRESS, required=False)],
         details="It sends no message and takes no lock. It exits 5 if a test fails.",
+        as_remedy="diagnose",
     ),
     Command(
         "selftest",

@@ -34,6 +34,7 @@ COMMANDS = [
         "sbconsole.commands.entities.fence:unfence",
         [ADDRESS, *_DIRECTIONS],
         Risk.CHANGE,
+        as_remedy="enable",
     ),
     Command(
         "isolate",

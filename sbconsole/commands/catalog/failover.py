@@ -50,6 +50,7 @@ COMMANDS = [
         [_NAME, *_WHOLE_REGION, _FORCE, _REGION, _MEMBER, *_REPEATS, *_SHARED, _SKIP_HOOK],
         Risk.CHANGE,
         details=_AGAIN,
+        as_remedy="fail over",
     ),
     Command(
         "failback",
@@ -58,6 +59,7 @@ COMMANDS = [
         [_NAME, *_WHOLE_REGION, *_PAIRING, _FORCE, _MEMBER, *_REPEATS, *_SHARED, _SKIP_HOOK],
         Risk.CHANGE,
         details=_AGAIN,
+        as_remedy="fail back",
     ),
     Command(
         "reprotect",
@@ -66,5 +68,6 @@ COMMANDS = [
         [Parameter("name", "A Geo-DR alias.", Type.NAME), *_PAIRING, *_SHARED],
         Risk.CHANGE,
         details=_AGAIN,
+        as_remedy="pair again",
     ),
 ]

@@ -24,6 +24,7 @@ COMMANDS = [
         [*_WHICH, flag("--markdown", "Print it as Markdown, for a postmortem.")],
         refresh=Refresh.ALWAYS,
         needs_azure=False,
+        as_remedy="open",
     ),
     Command(
         "journal follow",
@@ -39,6 +40,7 @@ COMMANDS = [
         [*_WHICH, RATE, replace(ACCEPT_DATA_LOSS, help="Go on although a message could be lost.")],
         Risk.CHANGE,
         blank_result=NO_TRANSFER,
+        as_remedy="resume",
     ),
     Command(
         "journal stop",

@@ -170,6 +170,7 @@ COMMANDS = [
         "It moves active and scheduled messages. "
         "Between namespaces, each queue's messages go to the queue of the same name.",
         NO_TRANSFER,
+        as_remedy="rescue",
     ),
     Command(
         "return",

@@ -15,6 +15,7 @@ COMMANDS = [
         [Parameter("name", "A group in the config.", Type.NAME)],
         Risk.CHANGE,
         blank_result={"changes": [], "applied": 0},
+        as_remedy="repair",
     ),
     Command(
         "replicate run",
@@ -33,6 +34,7 @@ COMMANDS = [
         "Start it on more hosts to share the load. Several workers keep order only on a source "
         "with sessions. --dry-run shows the first waiting messages before and after.",
         {"tasks": [], "moved": 0},
+        as_remedy="repair",
     ),
     Command(
         "replicate export",

@@ -13,6 +13,7 @@ COMMANDS = [
         [_ADDRESS],
         details="It includes sessions that have state and no messages.",
         refresh=Refresh.AFTER_A_CHANGE,
+        as_remedy="sessions",
     ),
     Command(
         "session show",

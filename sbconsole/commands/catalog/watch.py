@@ -27,6 +27,7 @@ COMMANDS = [
         "sbconsole.commands.watch.status:status",
         [_GLOB],
         Risk.LIVE,
+        as_remedy="open",
     ),
     Command(
         "show",
@@ -34,6 +35,7 @@ COMMANDS = [
         "sbconsole.commands.watch.show:show",
         [Parameter("address", "A namespace, queue, topic or subscription.", Type.ADDRESS)],
         refresh=Refresh.AFTER_A_CHANGE,
+        as_remedy="open",
     ),
     Command(
         "spillover",
@@ -48,6 +50,7 @@ COMMANDS = [
         "sbconsole.commands.watch.lag:lag",
         [Parameter("name", "One group, pairing or namespace.", Type.NAME, required=False)],
         Risk.LIVE,
+        as_remedy="see why",
     ),
     Command(
         "topology",
@@ -58,6 +61,7 @@ COMMANDS = [
             flag("--propose", "Print only the config for the groups that were recognised."),
         ],
         Risk.LIVE,
+        as_remedy="open",
     ),
     Command(
         "pairs",

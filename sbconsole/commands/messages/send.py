@@ -12,6 +12,7 @@ from sbconsole.commands.messages.transfers import refuse_dead_letter_queue
 from sbconsole.model.address import Address
 from sbconsole.model.errors import BadInput
 from sbconsole.model.messages.record_edits import FIELDS, Record, typed_properties
+from sbconsole.model.messages.routing import LACKS_SESSION_ID
 from sbconsole.operations.changes import Change
 from sbconsole.operations.context import Context
 from sbconsole.operations.messages.archives import file_digest
@@ -58,7 +59,7 @@ async def send(
         raise
     left = change.plan.data.get("left", ())
     staying = _files_of(left, messages)
-    if any("requires a session id" in item["reason"] for item in left):
+    if any(LACKS_SESSION_ID in item["reason"] for item in left):
         staying.append("To send to a session, give --session-id.")
     if not (change.plan.data.get("selected") or left):
         empty = f"There is no message in {messages.label or messages.path}."

@@ -94,7 +94,7 @@ def message_blocks(message: Message, decoders: Iterable[BodyDecoder] = ()) -> li
     return [
         _envelope(message),
         Table(columns, _properties(message), empty="No properties."),
-        _body_block("BODY", read_body(message, decoders)),
+        body_block("BODY", read_body(message, decoders)),
     ]
 
 
@@ -128,20 +128,22 @@ def _properties(message: Message) -> list[tuple[str, object]]:
 
 def inner_blocks(message: Message) -> list[Block]:
     """The JSON that fields of the body hold as text or base64, unwrapped."""
-    return [_body_block(path, inner) for path, inner in read_inner_documents(message)]
+    return [body_block(path, inner) for path, inner in read_inner_documents(message)]
 
 
 def message_in_full(message: Message, decoders: Iterable[BodyDecoder]) -> list[Block]:
     """For a shell, where a table would cut long values short, and wrapping would spoil a copy."""
     properties = [(f"{name} ({type_name(v)})", show_value(v)) for name, v in _properties(message)]
-    body = _body_block("BODY", read_body(message, decoders))
+    body = body_block("BODY", read_body(message, decoders))
     listed = [Facts(properties, "PROPERTIES")] if properties else []
     return [_envelope(message), *listed, replace(body, wrap=False), *inner_blocks(message)]
 
 
-def _body_block(name: str, body: ReadableBody) -> Lines:
+def body_block(name: str, body: ReadableBody, remark: str = "") -> Lines:
     form = " in ".join([body.kind, *reversed(body.wrappers)]) + ", cut short" * body.truncated
-    return Lines(printable_lines(body.text), title=f"{name} ({form})", wrap=body.kind != "hex")
+    return Lines(
+        printable_lines(body.text), title=f"{name} ({form}{remark})", wrap=body.kind != "hex"
+    )
 
 
 def difference(before: Message, after: Message) -> list[Toned]:

@@ -11,13 +11,13 @@ import humanize
 
 from sbconsole.amqp.message import Message
 from sbconsole.commands.messages.peek import for_display
-from sbconsole.commands.messages.views import message_blocks
+from sbconsole.commands.messages.views import body_block
 from sbconsole.commands.sessions.listing import session_record, shown_id
 from sbconsole.model.address import Address, MessageSource
 from sbconsole.model.encoding import from_json
 from sbconsole.model.errors import BadInput, Refusal, Refused, StoreUnusable, did_you_mean
 from sbconsole.model.fleet.entities import Entity
-from sbconsole.model.messages.bodies import preview
+from sbconsole.model.messages.bodies import preview, read_body
 from sbconsole.model.messages.records import describe
 from sbconsole.model.report.blocks import Block, Cell, Column, Lines, Report, Table
 from sbconsole.model.report.plans import Plan
@@ -242,10 +242,8 @@ def _add_old_states(
 def _state_block(context: Context, address: Address, result: SessionResult) -> Lines:
     if result.state is None:
         return Lines([f"There is no state in {_named(context, address, [result.session_id])}."])
-    body = message_blocks(_as_message(context, address, result.state))[-1]
-    assert isinstance(body, Lines)
-    form = body.title.removeprefix("BODY (").removesuffix(")")
-    return replace(body, title=f"STATE ({form}, {humanize.naturalsize(len(result.state))})")
+    body = read_body(_as_message(context, address, result.state))
+    return body_block("STATE", body, f", {humanize.naturalsize(len(result.state))}")
 
 
 def _record(context: Context, address: Address, result: SessionResult) -> dict[str, Any]:

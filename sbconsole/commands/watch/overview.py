@@ -32,11 +32,17 @@ from sbconsole.model.report.blocks import Block, Cell, Column, Report, Table, To
 from sbconsole.model.report.diagrams import short
 from sbconsole.model.text import command_line, count_of
 from sbconsole.model.times import age, show_duration, show_moment
-from sbconsole.operations.monitor.consumption import CONSUMPTION_RULES, not_aged
+from sbconsole.operations.monitor.alerts import check_in_short
+from sbconsole.operations.monitor.consumption import (
+    CONSUMPTION_RULES,
+    consumption_in_short,
+    not_aged,
+)
 from sbconsole.operations.monitor.failover_alerts import FAILED_OVER, wordings_of
 from sbconsole.operations.monitor.failovers import failed_over
 from sbconsole.operations.monitor.lag import links
 from sbconsole.operations.monitor.named_entities import uncounted
+from sbconsole.operations.monitor.regions import region_down_in_short
 from sbconsole.operations.monitor.snapshot import EVERYTHING, FleetSnapshot
 from sbconsole.operations.monitor.standing_checks import REPORTED_CHECKS
 from sbconsole.operations.monitor.tracking import acknowledgement_of, attention
@@ -143,16 +149,11 @@ def wordings(snapshot: FleetSnapshot, finding: Finding, found: Sequence[Link]) -
         count += ", now" if top.is_of_newest else ":"
         shorter = [f"{count} {top.percent} {top.reason}", f"{count} {top.reason}", top.reason]
     elif finding.rule in REPORTED_CHECKS:
-        sentence = finding.message.partition(". ")[0]
-        cause = sentence.partition(": ")[2]
-        shorter = [sentence, cause, cause.partition(": ")[0]]
+        shorter = check_in_short(finding)
     elif finding.rule in CONSUMPTION_RULES:
-        cause = finding.message.partition(": ")[0]
-        shorter = [finding.message.partition("; ")[0]]
-        shorter += [f"{cause}: {entity.active:,} waiting"] if entity and entity.active else []
-        shorter.append(cause)
+        shorter = consumption_in_short(finding, entity)
     elif finding.rule == "region-down":
-        shorter = [finding.message.partition(" (")[0], "region down"]
+        shorter = region_down_in_short(finding)
     elif finding.rule == FAILED_OVER:
         shorter = [
             t for each in failed_over(snapshot, address) for t in wordings_of(snapshot, each)

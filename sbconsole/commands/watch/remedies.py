@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from sbconsole.commands.catalog import BUILT_IN, command_of
 from sbconsole.commands.watch.sides import SideRole, member_roles
 from sbconsole.model.address import Address
 from sbconsole.model.fleet.entities import Entity
@@ -17,22 +18,6 @@ from sbconsole.operations.monitor.alerts import forward_obstacle, triage_line
 from sbconsole.operations.monitor.failovers import failed_over, fences_of_failovers
 from sbconsole.operations.monitor.snapshot import FleetSnapshot
 
-_LABELS = {
-    "doctor": "diagnose",
-    "failover": "fail over",
-    "failback": "fail back",
-    "journal": "resume",
-    "lag": "see why",
-    "move": "rescue",
-    "replicate": "repair",
-    "reprotect": "pair again",
-    "session": "sessions",
-    "show": "open",
-    "status": "open",
-    "topology": "open",
-    "unfence": "enable",
-}
-"""By the first word of a command line, where that does not say what it is for."""
 _CATCH_ALL = "unclaimed"  # A new subscription has a rule that selects every message.
 
 
@@ -56,13 +41,14 @@ class Scheme(NamedTuple):
 def remedy_for(snapshot: FleetSnapshot, finding: Finding, links: Sequence[Link]) -> Remedy:
     """The repair where the snapshot shows one, and otherwise the finding's own next step."""
     entity, remedy = snapshot.entity(Address(finding.address)), None
+    command = command_of(finding.fix)
     match finding.rule:
         case "namespace-unreachable":
             remedy = _leave(snapshot, finding.address)
         case "lag" | "link-stalled":
             link = next((link for link in links if link.subscription == finding.address), None)
             remedy = link_remedy(snapshot, link) if link else None
-        case "failed-over" if finding.fix.startswith("failover "):
+        case "failed-over" if command is BUILT_IN["failover"]:
             remedy = Remedy("finish", finding.fix)
         case "topic-isolated":
             remedy = Remedy("undo", finding.fix)
@@ -78,8 +64,8 @@ def remedy_for(snapshot: FleetSnapshot, finding: Finding, links: Sequence[Link])
         case "topic-drops" if entity and not snapshot.subscriptions(entity.address):
             catcher = entity.address.with_subscription(_CATCH_ALL)
             remedy = Remedy("keep them", command_line("entity", "create", catcher))
-    verb = "show" if finding.fix.startswith("journal show") else finding.fix.partition(" ")[0]
-    return remedy or Remedy(_LABELS.get(verb, verb), finding.fix)
+    label = (command.as_remedy or command.name) if command else "run"
+    return remedy or Remedy(label, finding.fix)
 
 
 def link_remedy(snapshot: FleetSnapshot, link: Link) -> Remedy | None:

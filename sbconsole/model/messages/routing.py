@@ -16,6 +16,7 @@ from sbconsole.model.messages.copies import TARGET
 from sbconsole.model.sql import RULE_NAME, Rule, SqlFilter, possible_deliveries
 from sbconsole.model.times import now
 
+LACKS_SESSION_ID = "requires a session id, and it has none"
 MAX_HOPS = 4
 
 
@@ -172,7 +173,7 @@ class Route(Struct, frozen=True):
         if not stop.definition.accepts_sends:
             return f"{nearest} is {stop.definition.status}"
         if stop.definition.requires_session and message.session_id is None:
-            return f"{nearest} requires a session id, and it has none"
+            return f"{nearest} {LACKS_SESSION_ID}"
         if stop.definition.forward_to:
             return f"nothing that {nearest} forwards to would store it"
         return (

@@ -1,7 +1,7 @@
 """`entity create`: a restore of one entity that is described on the command line."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -121,9 +121,8 @@ async def plan_creation(
     return Change(plan, execute, require_absent, RunKind.ENTITY_CHANGE)
 
 
-def _warnings(entity: SavedEntity, of_restore: Sequence[str]) -> list[str]:
-    """A restore's own warnings are kept, except those that speak of its file."""
-    found = [text for text in of_restore if "saved" not in text and "the file" not in text]
+def _warnings(entity: SavedEntity, of_restore: Mapping[str, bool]) -> list[str]:
+    found = [text for text, of_backup in of_restore.items() if not of_backup]
     if names := policies(entity.description):
         found.append(f"Its access policies get new keys: {', '.join(names)}.")
     if entity.kind is Kind.TOPIC:

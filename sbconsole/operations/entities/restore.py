@@ -25,11 +25,7 @@ from sbconsole.model.fleet.entities import Kind
 from sbconsole.model.fleet.settings_text import STANDARD_PARTITIONS
 from sbconsole.model.sql import Rule, SqlFilter
 from sbconsole.operations.context import Context
-from sbconsole.operations.entities.backup import (
-    Definitions,
-    SavedEntity,
-    read_definitions,
-)
+from sbconsole.operations.entities.backup import Definitions, SavedEntity, read_definitions
 from sbconsole.operations.entities.differences import (
     RUNTIME_ELEMENTS,
     Difference,
@@ -91,7 +87,8 @@ class Restoration:
 
     steps: list[RestoreStep] = field(default_factory=list)
     differences: list[Difference] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: dict[str, bool] = field(default_factory=dict)
+    """Each, with whether it speaks of the backup, which `entity create` does not have."""
 
 
 async def compare(
@@ -200,9 +197,13 @@ class _Planner:
         self._kinds[address] = wanted.kind
         self.incomplete.add(address)
         if atom.hides_keys(description.element):
-            self._warn(f"{address} gets new shared access keys, since the file has none.")
+            self._warn(
+                f"{address} gets new shared access keys, since the file has none.", of_backup=True
+            )
         if (status := wanted.definition.status) != "Active":
-            self._warn(f"{address} was {status} when it was saved, and will be so again.")
+            self._warn(
+                f"{address} was {status} when it was saved, and will be so again.", of_backup=True
+            )
         return first
 
     def _complete_rules(
@@ -240,7 +241,10 @@ class _Planner:
         targets = _targets(address, saved)
         for name in filter(saved.description.get, FORWARDS):
             if (target := targets.get(name)) is None:
-                self._warn(f"{name} of {address} was not in effect when saved, and is left out.")
+                self._warn(
+                    f"{name} of {address} was not in effect when saved, and is left out.",
+                    of_backup=True,
+                )
             elif target not in self.saved and target not in self.found:
                 self._warn(f"{name} of {address} is left out, since there is no {target}.")
             else:
@@ -269,5 +273,5 @@ class _Planner:
                 changes["MaxSizeInMegabytes"] = str(size)
         return changes
 
-    def _warn(self, text: str) -> None:
-        self._result.warnings.append(text)
+    def _warn(self, text: str, *, of_backup: bool = False) -> None:
+        self._result.warnings[text] = of_backup

@@ -20,7 +20,7 @@ from sbconsole.operations.monitor.failover_alerts import failover_alerts, with_f
 from sbconsole.operations.monitor.lag import links, severity
 from sbconsole.operations.monitor.regions import by_region
 from sbconsole.operations.monitor.snapshot import FleetSnapshot
-from sbconsole.operations.monitor.standing_checks import REPORTED_CHECKS
+from sbconsole.operations.monitor.standing_checks import REPORTED_CHECKS, check_line
 
 RULES = (
     "region-down",
@@ -191,10 +191,16 @@ def _of_checks(snapshot: FleetSnapshot) -> Iterator[Finding]:
     for name, findings in (snapshot.check_findings or {}).items():
         for finding in findings or ():
             own = hits.setdefault((finding.rule, finding.address), {})
-            own.setdefault(finding.message, replace(finding, fix=command_line("check", name)))
+            own.setdefault(finding.message, replace(finding, fix=check_line(name)))
     for first, *others in map(dict.values, hits.values()):
         more = f" ({len(others):,} more)" if others else ""
         yield replace(first, message=f"fails the check {first.rule}: {first.message}{more}")
+
+
+def check_in_short(finding: Finding) -> list[str]:
+    sentence = finding.message.partition(". ")[0]
+    cause = sentence.partition(": ")[2]
+    return [sentence, cause, cause.partition(": ")[0]]
 
 
 def _runs(snapshot: FleetSnapshot) -> Iterator[Finding]:

@@ -22,7 +22,6 @@ CONSUMPTION_RULES = (
     "oldest-message",
     "age-unknown",
 )
-"""Their messages begin with the cause and a colon, so that a narrow screen can stop there."""
 
 _LONGEST_LOCK = 300.0  # A consumer that works may hold one message for this long.
 _KEEPS_FAILING = 3  # deliveries
@@ -48,6 +47,13 @@ def consumption_alerts(snapshot: FleetSnapshot) -> Iterator[Finding]:
             elif entity.active and reading.poll.ok and not (sample.is_known or is_fenced):
                 yield _age_unknown(entity, sample)
         yield from _dropping_topics(snapshot, reading)
+
+
+def consumption_in_short(finding: Finding, entity: Entity | None) -> list[str]:
+    """Each message begins with its cause and a colon, so that a narrow screen can stop there."""
+    cause = finding.message.partition(": ")[0]
+    counted = [f"{cause}: {entity.active:,} waiting"] if entity and entity.active else []
+    return [finding.message.partition("; ")[0], *counted, cause]
 
 
 def not_aged(snapshot: FleetSnapshot) -> list[Entity]:

@@ -11,7 +11,7 @@ from sbconsole.model.replication.lag import Link, LinkState
 from sbconsole.model.times import now
 from sbconsole.operations.monitor.consumption import CONSUMPTION_RULES
 from sbconsole.operations.monitor.snapshot import FleetSnapshot
-from sbconsole.operations.monitor.standing_checks import REPORTED_CHECKS
+from sbconsole.operations.monitor.standing_checks import REPORTED_CHECKS, check_line
 
 PLAIN_RULES = frozenset(
     {
@@ -94,8 +94,11 @@ def gone_at(snapshot: FleetSnapshot, finding: Finding, links: list[Link]) -> dat
     if any(_is_waiting(snapshot, reading, finding) for reading in behind):
         return None
     if finding.rule in REPORTED_CHECKS:
-        checked, scheme = snapshot.check_findings, finding.fix.rpartition(" ")[2]
-        return None if checked is None or checked.get(scheme, ()) is None else now()
+        unchecked = (
+            name for name, found in (snapshot.check_findings or {}).items() if found is None
+        )
+        is_hidden = snapshot.check_findings is None or finding.fix in map(check_line, unchecked)
+        return None if is_hidden else now()
     if finding.rule in _OF_ARM:
         return now() if any(_is_arm_read(snapshot, reading) for reading in behind) else None
     if name not in snapshot.readings:

@@ -55,6 +55,10 @@ def _finding(snapshot: FleetSnapshot, region: str, together: Sequence[Finding]) 
     return Finding("region-down", grade, region, message, fix, _since(together))
 
 
+def region_down_in_short(finding: Finding) -> list[str]:
+    return [finding.message.partition(" (")[0], "region down"]
+
+
 def _named(together: Sequence[Finding]) -> str:
     return some_of([finding.address for finding in together], _NAMES_SHOWN)
 

@@ -16,6 +16,7 @@ from sbconsole.model.checks import CHECKS
 from sbconsole.model.checks.evidence import Evidence, Unread
 from sbconsole.model.checks.pairings import sides_of
 from sbconsole.model.fleet.findings import Finding, Severity
+from sbconsole.model.text import command_line
 from sbconsole.operations.checks.evidence import Scope, evidence_of, with_access
 from sbconsole.operations.monitor.sampling import SAMPLERS
 from sbconsole.operations.monitor.snapshot import FleetSnapshot, Reads
@@ -36,6 +37,11 @@ REPORTED_CHECKS = tuple(name for name in CHECKS if name not in _SAID_BY_AN_ALERT
 _ACCESS_KEEPS = 300.0  # seconds
 _ACCESS = ("networks", "endpoints", "roles", "permissions", "locks", "single_factor")
 _PAIRINGS_AT_ONCE = 4
+
+
+def check_line(name: str) -> str:
+    """The fix of a finding in the overview that came from checking this name."""
+    return command_line("check", name)
 
 
 class StandingChecks:

@@ -16,8 +16,12 @@ from sbconsole.operations.messages.archives import ArchiveLost, default_archive
 from sbconsole.operations.messages.peek import uncounted
 from sbconsole.operations.monitor.snapshot import Reads
 from sbconsole.operations.runs import Run
-from sbconsole.operations.transfer import TransferResult
-from sbconsole.operations.transfer.jobs import already_archived, open_ledger, preflight_in_run
+from sbconsole.operations.transfer.jobs import (
+    TransferResult,
+    already_archived,
+    open_ledger,
+    preflight_in_run,
+)
 from sbconsole.operations.transfer.origins import origin_of
 from sbconsole.operations.transfer.preflight import TransferPreflight
 from sbconsole.operations.transfer.requests import FileSend, Rescue, TransferPlan, TransferRequest

@@ -2,9 +2,11 @@ import pytest
 
 from sbconsole.cli.shell import ShellOperator
 from sbconsole.commands.watch.overview import overview
+from sbconsole.commands.watch.remedies import remedy_for
 from sbconsole.config.loading import load
+from sbconsole.model.fleet.findings import Finding, Severity
 from sbconsole.operations.context import open_context
-from sbconsole.operations.monitor.snapshot import EVERYTHING
+from sbconsole.operations.monitor.snapshot import EVERYTHING, FleetSnapshot
 from sbconsole.sandbox.broker import Status
 from tests.support.sandbox import message
 
@@ -54,3 +56,18 @@ async def test_a_full_queue_is_enlarged_if_its_tier_allows_that(sandbox, opened_
         sandbox.run(queue.grow, int(queue.max_bytes * 0.95))
     assert await opened_by_enter("shared/largest") == ["peek shared/largest"]
     assert await opened_by_enter("shared/spread") == ["entity set shared/spread max-size=4GB"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "fix", "label"),
+    [
+        ("failed-over", "failover orders --from east/orders", "finish"),
+        ("failed-over", "journal show 1", "open"),
+        ("unfinished-run", "journal resume 1", "resume"),
+        ("dead-letters", "triage east/orders", "triage"),
+        ("failed-over", "of-another-version", "run"),
+    ],
+)
+def test_a_remedy_is_named_after_its_command(cli, rule, fix, label):
+    finding = Finding(rule, Severity.WARNING, "orders", "", fix)
+    assert remedy_for(FleetSnapshot(load(cli.config), {}), finding, []) == (label, fix)
