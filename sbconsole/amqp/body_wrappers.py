@@ -73,10 +73,6 @@ def body_text(message: Message) -> str | None:
     return None if content.truncated else content.text()
 
 
-def body_json(message: Message) -> object:
-    """The parsed body; None if it is not JSON."""
-    document = unwrapped(message).json()
-    return None if document is NOT_JSON else document
 
 
 def declared_charset(message: Message) -> str | None:

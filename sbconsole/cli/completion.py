@@ -25,7 +25,7 @@ from sbconsole.config.settings import Settings
 from sbconsole.model.errors import ConsoleError
 from sbconsole.model.report.blocks import Lines, Report
 from sbconsole.operations.context import open_context
-from sbconsole.operations.monitor.named_entities import uncounted
+from sbconsole.operations.monitor.named_entities import named_but_unread
 
 _SPECIAL = re.compile(r"[^\w./~-]")
 
@@ -83,4 +83,4 @@ async def _known(
         if len(names) > 1 and "/" not in start:
             return names
         snapshot = context.monitor.recall(names)
-        return [*names, *(e.address for e in (*snapshot.entities(), *uncounted(snapshot, names)))]
+        return [*names, *(e.address for e in (*snapshot.entities(), *named_but_unread(snapshot, names)))]

@@ -68,18 +68,18 @@ class Invocation:
         return () if given is None else given if parameter.many else (given,)
 
 
-def parse_line(line: str, commands: Mapping[str, Command] | None = None) -> Invocation:
+def parse_line(line: str) -> Invocation:
     """A line as typed after `:`, or pasted from a runbook with the program's name before it."""
     try:
         words = shlex.split(line)
     except ValueError as error:
         raise BadInput(f"{error}: {line}") from None
-    return _parse_in_session(words, commands)
+    return _parse_in_session(words)
 
 
 def parse_step(words: Sequence[str]) -> Invocation:
     """A command that a script or a plugin runs. It must end by itself, in this process."""
-    step = _parse_in_session(words, None)
+    step = _parse_in_session(words)
     if step.command is None:
         raise BadInput("Give a command.")
     if step.command.risk is Risk.LOCAL or step.command.runs_script or step.command.keeps_no_records:
@@ -94,8 +94,8 @@ def parse_step(words: Sequence[str]) -> Invocation:
     return step
 
 
-def _parse_in_session(words: Sequence[str], commands: Mapping[str, Command] | None) -> Invocation:
-    invocation = parse(words[1:] if words and words[0] == PROGRAM else words, commands)
+def _parse_in_session(words: Sequence[str]) -> Invocation:
+    invocation = parse(words[1:] if words and words[0] == PROGRAM else words)
     for parameter in GLOBAL_PARAMETERS:
         # Ignoring one would aim the command at another fleet than its author meant.
         if parameter.name in _STARTUP_ONLY and getattr(invocation.options, parameter.key):

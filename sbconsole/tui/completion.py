@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sbconsole.commands.program import PROGRAM
 from sbconsole.commands.registry import Command, Parameter, Type
 from sbconsole.model.text import command_line
-from sbconsole.operations.monitor.named_entities import uncounted
+from sbconsole.operations.monitor.named_entities import named_but_unread
 from sbconsole.operations.monitor.snapshot import FleetSnapshot
 
 _WORD = re.compile(r"""(?:"[^"]*"?|'[^']*'?|[^\s"'])+""")
@@ -63,7 +63,7 @@ def fleet_offers(snapshot: FleetSnapshot, kind: Type) -> Iterator[Offer]:
     groups = {name: f"{group.pattern} group" for name, group in snapshot.settings.groups.items()}
     if kind is Type.ADDRESS:
         yield from (Offer(entity.address, entity.kind) for entity in snapshot.entities())
-        yield from (Offer(entity.address, "not counted") for entity in uncounted(snapshot))
+        yield from (Offer(entity.address, "not counted") for entity in named_but_unread(snapshot))
         yield from map(Offer._make, names.items())
     elif kind is Type.NAME:
         yield from map(Offer._make, (groups | names).items())

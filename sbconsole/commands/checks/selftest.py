@@ -51,13 +51,11 @@ async def selftest(context: Context, *, namespace: str, only: Sequence[str]) -> 
     probes, operator = choose_probes(only), cast(Operator, _Unattended())
     quiet = replace(context, operator=operator, timeout=context.timeout_or(_TIMEOUT))
     try:
-        address = await context.resolve(namespace)
-        if address.path:
-            raise BadInput(f"{address} is an entity. Name its namespace: {address.namespace}.")
-        tier, own_name = await tier_and_name(quiet, address.namespace)
+        namespace = await namespace_named(context, namespace)
+        tier, own_name = await tier_and_name(quiet, namespace)
     except ServiceError as error:
         raise ServiceError(Redactor(context)(str(error))) from None
-    namespace, redact = address.namespace, Redactor(context, own_name)
+    redact = Redactor(context, own_name)
     prefix = f"{PREFIX}{secrets.token_hex(4)}-"
 
     async def execute(run: Run) -> Report:

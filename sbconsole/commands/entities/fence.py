@@ -10,7 +10,7 @@ from sbconsole.operations.entities.status import Blocked
 
 
 async def fence(context: Context, *, address: str, sends: bool, receives: bool) -> Change:
-    entity = await _entity(context, address)
+    entity = await managed_entity(context, address)
     asked = _directions(sends, receives) or Blocked.SENDS
     if entity.kind is Kind.SUBSCRIPTION and Blocked.SENDS in asked:
         raise BadInput(
@@ -23,7 +23,7 @@ async def fence(context: Context, *, address: str, sends: bool, receives: bool) 
 
 
 async def unfence(context: Context, *, address: str, sends: bool, receives: bool) -> Change:
-    return plan_unfence(context, await _entity(context, address), _directions(sends, receives))
+    return plan_unfence(context, await managed_entity(context, address), _directions(sends, receives))
 
 
 def _directions(sends: bool, receives: bool) -> Blocked:
@@ -31,8 +31,3 @@ def _directions(sends: bool, receives: bool) -> Blocked:
     return (Blocked.SENDS if sends else none) | (Blocked.RECEIVES if receives else none)
 
 
-async def _entity(context: Context, text: str) -> Entity:
-    address, entity = await context.locate(text)
-    if entity is None:
-        raise Denied(f"The status of {address} cannot be read. That needs the Manage right.")
-    return entity

@@ -8,7 +8,8 @@ from typing import Any
 
 import humanize
 
-from sbconsole.commands.messages.peek import selection_from, ways_on
+from sbconsole.commands.messages.peek import selection_from
+from sbconsole.operations.messages.failures import where_to_look
 from sbconsole.model.address import SubQueue
 from sbconsole.model.errors import ConsoleError, Exit, ServiceError, StoreUnusable
 from sbconsole.model.messages.selection_tally import SelectionTally
@@ -49,7 +50,7 @@ async def export_messages(
                 raise
             missing = f"The export was cut short. {error}"
     notes = [*filter(None, [missing]), *tally.notes()]
-    notes += [] if count else await ways_on(context, source, entity, selection, tally)
+    notes += [] if count else await where_to_look(context, source, entity, selection, tally)
     return _exported(count, file, notes, is_complete=not (missing or tally.is_inconclusive))
 
 

@@ -47,18 +47,6 @@ def for_display(context: Context, source: MessageSource, message: Message) -> Me
     return masked(message, fields) if fields else message
 
 
-async def ways_on(
-    context: Context,
-    source: MessageSource,
-    entity: Entity | None,
-    selection: Selection,
-    tally: SelectionTally,
-    start: int = 1,
-) -> list[str]:
-    """Where to look next, after a scan that selected nothing."""
-    if source.is_dead_letters and not (tally.read or selection.numbers or start > 1):
-        return await held_elsewhere(context, source)
-    return await where_else(context, source, entity, selection, start)
 
 
 async def peek(
@@ -184,7 +172,7 @@ class _Reading:
         if is_unbounded and may_lack_some and tally.matched != selection.limit:
             self._missing = await shortfall(context, source, entity, tally.read)
         if not tally.matched:
-            self._hints = await ways_on(context, source, entity, selection, tally, self._start)
+            self._hints = await where_to_look(context, source, entity, selection, tally, self._start)
         self._has_ended = True
 
     def shortfall(self) -> str | None:

@@ -41,7 +41,7 @@ from sbconsole.operations.monitor.consumption import (
 from sbconsole.operations.monitor.failover_alerts import FAILED_OVER, wordings_of
 from sbconsole.operations.monitor.failovers import failed_over
 from sbconsole.operations.monitor.lag import links
-from sbconsole.operations.monitor.named_entities import uncounted
+from sbconsole.operations.monitor.named_entities import named_but_unread
 from sbconsole.operations.monitor.regions import region_down_in_short
 from sbconsole.operations.monitor.snapshot import EVERYTHING, FleetSnapshot
 from sbconsole.operations.monitor.standing_checks import REPORTED_CHECKS
@@ -92,7 +92,7 @@ def overview(snapshot: FleetSnapshot, *, fail_on: str | None = None) -> Report:
     }
     denied = (reading.name for reading in readings if reading.poll.health is Health.DENIED)
     named = replace(
-        entity_table(snapshot, uncounted(snapshot, denied)), title="NAMED IN THE CONFIG"
+        entity_table(snapshot, named_but_unread(snapshot, denied)), title="NAMED IN THE CONFIG"
     )
     alerts = alert_table(snapshot, [*findings, *quiet], found)
     if quiet:

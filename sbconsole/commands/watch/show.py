@@ -40,7 +40,7 @@ from sbconsole.operations.monitor.charts import Chart, read_charts
 from sbconsole.operations.monitor.failover_alerts import FAILED_OVER
 from sbconsole.operations.monitor.globs import address_test
 from sbconsole.operations.monitor.lag import links
-from sbconsole.operations.monitor.named_entities import not_covered, uncounted
+from sbconsole.operations.monitor.named_entities import not_covered, named_but_unread
 from sbconsole.operations.monitor.snapshot import FleetSnapshot, Reads
 from sbconsole.operations.monitor.tracking import attention
 
@@ -84,7 +84,7 @@ async def show(context: Context, *, address: str) -> EntityReport:
     reading, entity = snapshot.readings[name], snapshot.entity(physical)
     page = _Page(gaps=snapshot.gaps(_READS, [name]))
     if physical.path and entity is None:
-        if named := [e for e in uncounted(snapshot, [name]) if e.address == physical]:
+        if named := [e for e in named_but_unread(snapshot, [name]) if e.address == physical]:
             record, table = entity_record(snapshot, named[0]), entity_table(snapshot, named)
             notes = page.gaps or [f"{physical} is missing, or you may not read it."]
             return EntityReport(record, [table], notes=notes, exit=Exit.PARTIAL, address=physical)
@@ -138,7 +138,7 @@ def summarise(snapshot: FleetSnapshot, address: Address) -> Summary:
         return Summary(
             rows, findings, _facts(_settings(snapshot, entity), f"{entity.kind} {address}")
         )
-    named = [e for e in uncounted(snapshot, [address.namespace]) if e.address == address]
+    named = [e for e in named_but_unread(snapshot, [address.namespace]) if e.address == address]
     rows = entity_table(snapshot, named, f"{address} no longer exists.")
     return Summary(rows, findings, Facts([], address))
 

@@ -51,7 +51,7 @@ class DeleteRequest:
     def fences(self) -> list[str]:
         """The statuses that stop new messages, in the order that they are set.
 
-        A subscription needs none: what its topic gets after the last peek, it was not to get.
+        A subscription needs none, since it is not meant to get messages that are sent from now on.
         """
         entity = self.entity
         if not self.keeps_messages or entity.kind is Kind.SUBSCRIPTION or entity.keys_hidden:

@@ -142,7 +142,7 @@ def _change(
         return Report({"status": change.after}, [Lines([f"{address} is {change.after}.{undo}"])])
 
     if is_needed:
-        warnings = [*warnings, "Consumers lose their locks, so the messages they hold come again."]
+        warnings = [*warnings, LOCKS_LOST]
     data = {"address": address, "status_before": change.before, "status_after": change.after}
     refusals = locks.held_by_us(context.journal, touched)
     if is_needed and entity.keys_hidden:

@@ -99,7 +99,6 @@ async def plan_rule_change(
     subscription: Address,
     current: RuleDescriptions,
     wanted: Mapping[str, Description | None],
-    warnings: Sequence[str] = (),
 ) -> Change:
     """`wanted` has each rule to set, and `None` for each to delete."""
     namespace = subscription.namespace
@@ -134,11 +133,11 @@ async def plan_rule_change(
         said = " and ".join(f"{'set' if e.after else 'deleted'} rule {e.name}" for e in edits)
         return done(f"In {subscription}, {said}.", undo)
 
+    warnings = []
     if edits:
         old, new = ([as_rule(r) for r in side.values() if r] for side in (current, final))
         reading = await consequences.read_namespace(context, namespace)
         warnings = [
-            *warnings,
             *_routing(edits, new),
             *_isolation(subscription, old, new),
             *_no_longer_matching(await _sample(context, subscription), old, new),
@@ -149,9 +148,9 @@ async def plan_rule_change(
     effect = "Messages that it holds already stay." if edits else "Nothing would change."
     blocks = [Lines(list(_difference(current, edits))), Lines([effect])]
     data = {"subscription": subscription, "changes": changes}
-    plan = Plan(f"Change the rules of {subscription}", [namespace], blocks, data=data)
+    plan = Plan(f"Change the rules of {subscription}", [namespace], blocks, warnings, data=data)
     state = SavedRules(subscription, {name: old.xml if old else None for name, old, _ in edits})
-    return Change(replace(plan, warnings=warnings), execute, recheck, RunKind.RULE_CHANGE, state)
+    return Change(plan, execute, recheck, RunKind.RULE_CHANGE, state)
 
 
 def _undo(subscription: Address, edits: Sequence[_Edit], run: str) -> str:
@@ -218,8 +217,7 @@ def _matches_nothing(rule_filter: SqlFilter) -> bool:
 
 async def _sample(context: Context, subscription: Address) -> list[Message]:
     with suppress(ServiceError):  # It may forward or be disabled, and the sample is only a help.
-        async with aclosing(scan(context, MessageSource(subscription), heads=_SAMPLE)) as pages:
-            return await anext(pages, [])
+        return await first_page(context, MessageSource(subscription), _SAMPLE)
     return []
 
 

@@ -13,13 +13,7 @@ _CONTENTS = {
 }
 
 
-async def where_else(
-    context: Context,
-    source: MessageSource,
-    entity: Entity | None,
-    selection: Selection,
-    start: int = 1,
-) -> list[str]:
+def where_else(source: MessageSource, entity: Entity | None, selection: Selection, start: int = 1) -> list[str]:
     """Sentences that each say why nothing was found, or name a command that may find it."""
     address, hints = source.address, []
     if selection.numbers and not (selection.where or selection.since or selection.until):

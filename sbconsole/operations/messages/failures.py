@@ -23,8 +23,28 @@ from sbconsole.operations.messages.elsewhere import where_else
 from sbconsole.operations.messages.peek import scan
 from sbconsole.operations.monitor.globs import address_test, namespaces_matching, resolve_alias
 from sbconsole.operations.monitor.snapshot import Reads
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+from sbconsole.amqp.message import Message
+from sbconsole.model.address import MessageSource, SubQueue
+from sbconsole.model.errors import BadInput
+from sbconsole.model.fleet.entities import Entity, Kind
+from sbconsole.model.messages.bodies import masked
+from sbconsole.model.messages.selection import Selection, SequenceNumbers
+from sbconsole.model.messages.selection_tally import SelectionTally
+from sbconsole.model.report.blocks import NO_MESSAGES, Listing
+from sbconsole.model.sql import parse_typed_where
+from sbconsole.model.text import command_line
+from sbconsole.operations.context import Context
+from sbconsole.operations.messages.elsewhere import where_else
+from sbconsole.operations.messages.following import Follower
+from sbconsole.operations.messages.newest import MOST_NEWEST, select_newest
+from sbconsole.operations.messages.peek import locate_source, select, shortfall
 
-_HEAD = 10  # messages, from which a queue is judged
+HEAD = 10  # messages, from which a queue is judged
 
 
 class MatchedSources(NamedTuple):
@@ -57,11 +77,11 @@ async def matching_sources(
         and not entity.definition.forward_of(sub_queue)
         and entity.depth(sub_queue) != 0
     ]
-    hints = list(_beside(glob, matched)) if sub_queue is SubQueue.DEAD_LETTER else []
+    hints = list(_outside_dead_letter_queues(glob, matched)) if sub_queue is SubQueue.DEAD_LETTER else []
     return MatchedSources(sorted(sources), gaps, hints)
 
 
-def _beside(glob: str, matched: list[Entity]) -> Iterator[str]:
+def _outside_dead_letter_queues(glob: str, matched: list[Entity]) -> Iterator[str]:
     """The failures of these entities that are not in their dead-letter queues."""
     central = {
         entity.address.with_path(onward)
@@ -88,7 +108,7 @@ async def held_elsewhere(context: Context, source: MessageSource) -> list[str]:
             f"{address} is a topic, which holds only scheduled messages. The others are in its "
             f"subscriptions. See: {command_line('status', address)}"
         )
-    hints += await where_else(context, source, entity, Selection())
+    hints += where_else(source, entity, Selection())
     if not source.is_dead_letters:
         return hints
     queues = dict.fromkeys([address, *possible_error_queues(address)])
@@ -103,7 +123,7 @@ async def _failures_in(context: Context, queue: Address) -> str | None:
             entity = await context.administer(queue.namespace, lambda: administration.entity(queue))
             if (count := entity.active) == 0:
                 return None
-        head = await first_messages(context, MessageSource(queue))
+        head = await first_page(context, MessageSource(queue), HEAD)
         if any(_failed_elsewhere(each, queue) for each in head) or (head and is_error_queue(queue)):
             return _holds_failures(queue, count)
     return None
@@ -116,11 +136,22 @@ def _failed_elsewhere(message: Message, queue: Address) -> bool:
     return not f"/{origin.value}".lower().partition("@")[0].endswith(f"/{queue.path}")
 
 
-async def first_messages(context: Context, source: MessageSource) -> list[Message]:
-    async with aclosing(scan(context, source, heads=_HEAD)) as pages:
-        return await anext(pages, [])
 
 
 def _holds_failures(queue: Address, count: int | None) -> str:
     held = count_of(count, "active message") if count else "active messages"
     return f"{queue} is a queue of failures, and holds {held}. {ways_home(queue)}"
+
+
+async def where_to_look(
+    context: Context,
+    source: MessageSource,
+    entity: Entity | None,
+    selection: Selection,
+    tally: SelectionTally,
+    start: int = 1,
+) -> list[str]:
+    """Where to look next, after a scan that selected nothing."""
+    if source.is_dead_letters and not (tally.read or selection.numbers or start > 1):
+        return await held_elsewhere(context, source)
+    return where_else(source, entity, selection, start)

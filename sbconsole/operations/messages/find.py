@@ -14,7 +14,7 @@ from sbconsole.model.text import count_of, some_of
 from sbconsole.operations.context import Context
 from sbconsole.operations.messages.peek import PAGE_BYTES, scan, shortfall
 from sbconsole.operations.monitor import globs
-from sbconsole.operations.monitor.named_entities import uncounted
+from sbconsole.operations.monitor.named_entities import named_but_unread
 from sbconsole.operations.monitor.snapshot import Reads
 
 _MOST_AT_ONCE = 250  # sources of one namespace
@@ -129,7 +129,7 @@ class FleetScan:
         snapshot = await self._context.monitor.read(Reads.DEPTHS, [name])
         reading, is_wanted = snapshot.readings[name], globs.address_test(snapshot, self._glob)
         listed = [e for e in reading.entities.values() if reading.poll.ok and is_wanted(e.address)]
-        named = {e.address for e in uncounted(snapshot, [name]) if is_wanted(e.address)}
+        named = {e.address for e in named_but_unread(snapshot, [name]) if is_wanted(e.address)}
         gap = " ".join(snapshot.gaps(Reads.DEPTHS, [name]))
         if gap or reading.is_partial:
             if address := self._one_entity(name):  # Peeking it needs no right to list.

@@ -161,12 +161,17 @@ async def scan(
             async for page in partition_pages(read, PARTITION_ONE, end, _PAGE):
                 yield page
 
-    async for first_page in first_pages():
-        async with aclosing(_pages_from(read, first_page, lanes)) as pages:
+    async for opening in first_pages():
+        async with aclosing(_pages_from(read, opening, lanes)) as pages:
             async for page in pages:
                 yield page
                 if heads:
                     break
+
+
+async def first_page(context: Context, source: MessageSource, most: int) -> list[Message]:
+    async with aclosing(scan(context, source, heads=most)) as pages:
+        return await anext(pages, [])
 
 
 async def _why_disabled(context: Context, source: MessageSource, error: Unavailable) -> str:
@@ -231,9 +236,7 @@ async def select(
     end = numbers.last if numbers else None
     async with aclosing(scan(context, source, start, end=end, read_ahead=read_ahead)) as pages:
         async for page in pages:
-            matches = [message for message in page if (tally or selection).matches(message)][
-                :wanted
-            ]
+            matches = list(filter((tally or selection).matches, page))[:wanted]
             yield matches
             wanted = None if wanted is None else wanted - len(matches)
             if wanted == 0 or (numbers and page[-1].sequence_number >= numbers.last):
@@ -250,8 +253,7 @@ async def uncounted(context: Context, entities: Collection[Entity]) -> set[Addre
     found = set()
     for queue in (e for e in entities if e.kind is Kind.QUEUE and not e.forwards_to):
         try:
-            async with aclosing(scan(context, MessageSource(queue.address), heads=1)) as pages:
-                may_hold = bool(await anext(pages, None))
+            may_hold = bool(await first_page(context, MessageSource(queue.address), 1))
         except Unavailable:
             may_hold = queue.definition.accepts_receives
         if may_hold:

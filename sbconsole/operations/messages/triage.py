@@ -124,7 +124,7 @@ async def _usual_field(context: Context, sources: list[MessageSource]) -> str | 
     async def field_for(source: MessageSource) -> str | None:
         """A forwarded dead letter has a reason, and what a framework set aside has an origin."""
         with suppress(ServiceError, MalformedError):  # The scan that follows reports it.
-            head = await failures.first_messages(context, source) if source.address.path else []
+            head = await first_page(context, source, failures.HEAD) if source.address.path else []
             if any(message.dead_letter_reason for message in head):
                 return "reason"
             if any(map(origin_in, head)):

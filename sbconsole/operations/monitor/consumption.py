@@ -117,11 +117,11 @@ def _why_waiting(snapshot: FleetSnapshot, entity: Entity, oldest: Oldest) -> Fin
 def _has_no_consumer(snapshot: FleetSnapshot, entity: Entity, oldest: Oldest) -> bool:
     """Either Azure counted no delivery, or the head has stood still with no sign of any."""
     address, traffic = entity.address, snapshot.traffic(entity.address.namespace)
-    patience = min(_LONGEST_LOCK, snapshot.thresholds(address).oldest_warning)
+    long_enough = min(_LONGEST_LOCK, snapshot.thresholds(address).oldest_warning)
     moved = oldest.moved_after
-    if moved and (oldest.read_at - moved).total_seconds() < patience:
+    if moved and (oldest.read_at - moved).total_seconds() < long_enough:
         return False
-    if snapshot.trend(address.namespace).fell(address, "active", patience):
+    if snapshot.trend(address.namespace).fell(address, "active", long_enough):
         return False
     if traffic and traffic.gave_nothing(address.send_target.path):
         return True
@@ -129,7 +129,7 @@ def _has_no_consumer(snapshot: FleetSnapshot, entity: Entity, oldest: Oldest) ->
     rates = snapshot.rates(address)
     if entity.definition.requires_session or (rates and rates.outgoing > _OWN_PEEKS):
         return False
-    return oldest.unmoved_for >= max(patience, 1)
+    return oldest.unmoved_for >= max(long_enough, 1)
 
 
 def _expiring(

@@ -1,4 +1,4 @@
-"""Holds what failovers left owed against the fleet, so that what has been settled drops out.
+"""Compares what failovers left undone with the fleet, and drops what has been done since.
 
 A debt stands until something shows otherwise: a reading from after its run, or its command's run.
 """

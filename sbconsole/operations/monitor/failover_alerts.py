@@ -53,7 +53,7 @@ def headline(snapshot: FleetSnapshot, scheme: FailedOver) -> str:
 
 
 def wordings_of(snapshot: FleetSnapshot, scheme: FailedOver) -> list[str]:
-    """Ever shorter ways to say it."""
+    """Wordings of its alert, from the longest to the shortest."""
     head, owed = headline(snapshot, scheme), [each.what for each in scheme.owed]
     start = "failed over: " if scheme.left else "failed back: "
     if (run := snapshot.record.open_runs.get(scheme.name)) and run.is_running:
@@ -64,14 +64,9 @@ def wordings_of(snapshot: FleetSnapshot, scheme: FailedOver) -> list[str]:
             under_way,
         ]
     if scheme.run is None:
-        head += f"; {UNEXPLAINED}"
+        plain, head = head, f"{head}; {UNEXPLAINED}"
         if not owed:
-            return [
-                start + head,
-                head,
-                start + headline(snapshot, scheme),
-                headline(snapshot, scheme),
-            ]
+            return [start + head, head, start + plain, plain]
     if not owed:
         return [f"{start}{head}; only the failback is owed", start + head, head]
     more = f", and {len(owed) - _MOST_NAMED:,} more" if owed[_MOST_NAMED:] else ""
@@ -92,9 +87,8 @@ def failover_alerts(snapshot: FleetSnapshot) -> Iterator[Finding]:
         fix = command_line("journal", "show", run.run) if run and run.is_running else each.next_line
         yield Finding(FAILED_OVER, each.severity, each.name, message, fix, each.since)
     for topic, made in isolated_topics(snapshot).items():
-        message = "isolated: its rules are still rewritten" + (
-            f" by run {made.run}" if made else ""
-        )
+        by = f" by run {made.run}" if made else ""
+        message = f"isolated: its rules are still rewritten{by}"
         fix = command_line("isolate", topic, "--undo")
         yield Finding(ISOLATED, Severity.WARNING, topic, message, fix, made.at if made else None)
 

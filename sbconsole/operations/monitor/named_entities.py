@@ -66,7 +66,7 @@ class VisibleEntities:
         return Denied(f"{error} If you name the entity, or list it in {key}, {works}.")
 
 
-def uncounted(snapshot: FleetSnapshot, names: Iterable[str] | None = None) -> list[Entity]:
+def named_but_unread(snapshot: FleetSnapshot, names: Iterable[str] | None = None) -> list[Entity]:
     """Named entities that could not be read, as rows to show. Only their addresses are known, so
     they stay out of the snapshot, where plans would take their default settings for real ones."""
     readings = (snapshot.readings[name] for name in (snapshot.readings if names is None else names))

@@ -153,10 +153,8 @@ class FleetSnapshot:
 
     def top_reason(self, address: Address) -> TopReason | None:
         """While dead letters grow, the reason for that, which may not be the commonest."""
-        entity, reasons = (
-            self.entity(address),
-            self.readings[address.namespace].reasons.get(address),
-        )
+        entity = self.entity(address)
+        reasons = self.readings[address.namespace].reasons.get(address)
         if not (entity and reasons):
             return None
         added = self.dead_letters_added(address)

@@ -47,7 +47,7 @@ def attention(snapshot: FleetSnapshot) -> Attention:
 
 
 def acknowledgement_of(snapshot: FleetSnapshot, finding: Finding) -> Acknowledgement | None:
-    """The one that keeps the finding quiet."""
+    """The acknowledgement that is in force for the finding, unless it has got worse since."""
     given = snapshot.acknowledgements.get(FindingKey.of(finding))
     if given is None or not given.is_in_force(now()):
         return None

@@ -103,7 +103,7 @@ def test_xml_entities_are_never_expanded():
 def test_deep_json_is_shown_without_indentation():
     document = "[" * 5000 + "]" * 5000
     assert read_body(of(document.encode())) == ReadableBody("text", document)
-    assert body_json(of(document.encode())) is None
+    assert body_wrappers.unwrapped(of(document.encode())).json() is body_wrappers.NOT_JSON
 
 
 def test_the_first_decoder_that_answers_wins_and_its_text_is_made_safe():
