@@ -73,8 +73,6 @@ def body_text(message: Message) -> str | None:
     return None if content.truncated else content.text()
 
 
-
-
 def declared_charset(message: Message) -> str | None:
     """From the content type, or from the content encoding, where IoT Hub puts it."""
     try:

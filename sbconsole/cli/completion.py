@@ -83,4 +83,5 @@ async def _known(
         if len(names) > 1 and "/" not in start:
             return names
         snapshot = context.monitor.recall(names)
-        return [*names, *(e.address for e in (*snapshot.entities(), *named_but_unread(snapshot, names)))]
+        entities = (*snapshot.entities(), *named_but_unread(snapshot, names))
+        return [*names, *(entity.address for entity in entities)]

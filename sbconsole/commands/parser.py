@@ -103,10 +103,8 @@ def _parse_in_session(words: Sequence[str]) -> Invocation:
     return invocation
 
 
-def parse(words: Sequence[str], commands: Mapping[str, Command] | None = None) -> Invocation:
-    """Unless `commands` are given, plugins are loaded only for a name that is not built in."""
-    if commands is not None:
-        return _parse(words, build_program(commands))
+def parse(words: Sequence[str]) -> Invocation:
+    """Plugins are loaded only for a name that is not built in."""
     with suppress(UnknownCommand):
         return _parse(words, _built_in_program())
     from sbconsole.commands.plugins.loading import installed

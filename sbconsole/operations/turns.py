@@ -1,4 +1,4 @@
-"""Working on several entities at once, but not on all of them."""
+"""Doing several things at once, so that one failure does not cut the others short."""
 
 import asyncio
 from collections.abc import Awaitable, Iterable
@@ -26,3 +26,9 @@ async def each_in_turn(work: Iterable[Awaitable[T]], at_once: int) -> list[T]:
     if failures:
         raise failures[0]
     return [results[place] for place in sorted(results)]
+
+
+async def all_to_the_end(work: Iterable[Awaitable[None]]) -> None:
+    """Does it all at once, and raises the first failure only when the rest has ended."""
+    for failure in filter(None, await asyncio.gather(*work, return_exceptions=True)):
+        raise failure

@@ -7,12 +7,8 @@ from dataclasses import asdict, replace
 from importlib.metadata import version
 from typing import cast
 
-from sbconsole.model.errors import (
-    BadInput,
-    Exit,
-    ServiceError,
-    StoreUnusable,
-)
+from sbconsole.commands.entities.backup import namespace_named
+from sbconsole.model.errors import Exit, ServiceError, StoreUnusable
 from sbconsole.model.report.blocks import Block, Column, Facts, Lines, Report, Table, Tone, Toned
 from sbconsole.model.report.plans import Plan, Progress
 from sbconsole.model.text import count_of

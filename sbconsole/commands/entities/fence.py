@@ -1,7 +1,8 @@
 """`fence` and `unfence`: stopping an entity's sends or receives, and allowing them again."""
 
-from sbconsole.model.errors import BadInput, Denied
-from sbconsole.model.fleet.entities import Entity, Kind
+from sbconsole.commands.entities.definitions import managed_entity
+from sbconsole.model.errors import BadInput
+from sbconsole.model.fleet.entities import Kind
 from sbconsole.model.text import command_line
 from sbconsole.operations.changes import Change
 from sbconsole.operations.context import Context
@@ -23,11 +24,11 @@ async def fence(context: Context, *, address: str, sends: bool, receives: bool) 
 
 
 async def unfence(context: Context, *, address: str, sends: bool, receives: bool) -> Change:
-    return plan_unfence(context, await managed_entity(context, address), _directions(sends, receives))
+    return plan_unfence(
+        context, await managed_entity(context, address), _directions(sends, receives)
+    )
 
 
 def _directions(sends: bool, receives: bool) -> Blocked:
     none = Blocked.NOTHING
     return (Blocked.SENDS if sends else none) | (Blocked.RECEIVES if receives else none)
-
-

@@ -9,7 +9,6 @@ from typing import Any
 import humanize
 
 from sbconsole.commands.messages.peek import selection_from
-from sbconsole.operations.messages.failures import where_to_look
 from sbconsole.model.address import SubQueue
 from sbconsole.model.errors import ConsoleError, Exit, ServiceError, StoreUnusable
 from sbconsole.model.messages.selection_tally import SelectionTally
@@ -20,6 +19,7 @@ from sbconsole.model.times import now, show_duration
 from sbconsole.operations.changes import Change
 from sbconsole.operations.context import Context
 from sbconsole.operations.messages.archives import ArchiveLost, ArchiveWriter, unused
+from sbconsole.operations.messages.failures import where_to_look
 from sbconsole.operations.messages.peek import locate_source, select, shortfall
 from sbconsole.operations.runs import Run
 from sbconsole.operations.transfer.requests import source_of

@@ -17,8 +17,7 @@ from sbconsole.model.report.blocks import NO_MESSAGES, Listing
 from sbconsole.model.sql import parse_typed_where
 from sbconsole.model.text import command_line
 from sbconsole.operations.context import Context
-from sbconsole.operations.messages.elsewhere import where_else
-from sbconsole.operations.messages.failures import held_elsewhere
+from sbconsole.operations.messages.failures import where_to_look
 from sbconsole.operations.messages.following import Follower
 from sbconsole.operations.messages.newest import MOST_NEWEST, select_newest
 from sbconsole.operations.messages.peek import locate_source, select, shortfall
@@ -45,8 +44,6 @@ def for_display(context: Context, source: MessageSource, message: Message) -> Me
     """The message, with the fields hidden that the config masks for its namespace."""
     fields = context.settings.namespaces[source.address.namespace].mask
     return masked(message, fields) if fields else message
-
-
 
 
 async def peek(
@@ -172,7 +169,9 @@ class _Reading:
         if is_unbounded and may_lack_some and tally.matched != selection.limit:
             self._missing = await shortfall(context, source, entity, tally.read)
         if not tally.matched:
-            self._hints = await where_to_look(context, source, entity, selection, tally, self._start)
+            self._hints = await where_to_look(
+                context, source, entity, selection, tally, self._start
+            )
         self._has_ended = True
 
     def shortfall(self) -> str | None:

@@ -40,7 +40,7 @@ from sbconsole.operations.monitor.charts import Chart, read_charts
 from sbconsole.operations.monitor.failover_alerts import FAILED_OVER
 from sbconsole.operations.monitor.globs import address_test
 from sbconsole.operations.monitor.lag import links
-from sbconsole.operations.monitor.named_entities import not_covered, named_but_unread
+from sbconsole.operations.monitor.named_entities import named_but_unread, not_covered
 from sbconsole.operations.monitor.snapshot import FleetSnapshot, Reads
 from sbconsole.operations.monitor.tracking import attention
 

@@ -33,7 +33,7 @@ from sbconsole.model.text import command_line
 from sbconsole.model.times import age, show_duration
 from sbconsole.operations.monitor.failovers import failed_over, isolated_topics
 from sbconsole.operations.monitor.globs import address_test, is_pattern, namespaces_matching
-from sbconsole.operations.monitor.named_entities import not_covered, named_but_unread
+from sbconsole.operations.monitor.named_entities import named_but_unread, not_covered
 from sbconsole.operations.monitor.snapshot import FleetSnapshot, Reads
 
 TREND_POINTS = 8
@@ -44,7 +44,9 @@ def status(snapshot: FleetSnapshot, *, glob: str | None) -> Report:
     readings = [snapshot.readings[name] for name in namespaces_matching(snapshot, glob)]
     wanted = address_test(snapshot, glob)
     entities = [e for reading in readings for e in reading.entities.values() if wanted(e.address)]
-    unread = [e for e in named_but_unread(snapshot, (r.name for r in readings)) if wanted(e.address)]
+    unread = [
+        e for e in named_but_unread(snapshot, (r.name for r in readings)) if wanted(e.address)
+    ]
     entities += unread
     all_read = all(reading.poll.ok for reading in readings)
     if glob and "/" in glob.strip("/") and not is_pattern(glob) and not entities and all_read:

@@ -26,6 +26,7 @@ from sbconsole.model.text import command_line
 from sbconsole.operations.changes import Change
 from sbconsole.operations.context import Context
 from sbconsole.operations.entities import locks
+from sbconsole.operations.entities.consequences import LOCKS_LOST
 from sbconsole.operations.entities.forwarding import upstream_first, with_upstream
 from sbconsole.operations.entities.status import BLOCKED_BY, FENCED, STATUSES, Blocked, set_status
 from sbconsole.operations.failover import state

@@ -5,8 +5,7 @@ added before old ones are deleted. Wherever a run is killed, the old rules or th
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import aclosing, suppress
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -30,7 +29,7 @@ from sbconsole.operations.context import Context
 from sbconsole.operations.entities import consequences
 from sbconsole.operations.entities.differences import rule_text
 from sbconsole.operations.entities.read_back import done, request_and_read_back
-from sbconsole.operations.messages.peek import scan
+from sbconsole.operations.messages.peek import first_page
 from sbconsole.operations.runs import Run
 from sbconsole.store.journal import RunKind
 

@@ -4,7 +4,6 @@ from sbconsole.model.address import MessageSource, SubQueue
 from sbconsole.model.fleet.entities import Entity, Kind
 from sbconsole.model.messages.selection import Selection
 from sbconsole.model.text import command_line, count_of
-from sbconsole.operations.context import Context
 
 _CONTENTS = {
     SubQueue.MAIN: "active message",
@@ -13,7 +12,9 @@ _CONTENTS = {
 }
 
 
-def where_else(source: MessageSource, entity: Entity | None, selection: Selection, start: int = 1) -> list[str]:
+def where_else(
+    source: MessageSource, entity: Entity | None, selection: Selection, start: int = 1
+) -> list[str]:
     """Sentences that each say why nothing was found, or name a command that may find it."""
     address, hints = source.address, []
     if selection.numbers and not (selection.where or selection.since or selection.until):

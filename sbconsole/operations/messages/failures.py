@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 from sbconsole.amqp.message import Message
@@ -17,32 +17,13 @@ from sbconsole.model.messages.homes import (
     ways_home,
 )
 from sbconsole.model.messages.selection import Selection
+from sbconsole.model.messages.selection_tally import SelectionTally
 from sbconsole.model.text import command_line, count_of
 from sbconsole.operations.context import Context
 from sbconsole.operations.messages.elsewhere import where_else
-from sbconsole.operations.messages.peek import scan
+from sbconsole.operations.messages.peek import first_page
 from sbconsole.operations.monitor.globs import address_test, namespaces_matching, resolve_alias
 from sbconsole.operations.monitor.snapshot import Reads
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from dataclasses import replace
-from datetime import datetime
-from typing import Any
-from sbconsole.amqp.message import Message
-from sbconsole.model.address import MessageSource, SubQueue
-from sbconsole.model.errors import BadInput
-from sbconsole.model.fleet.entities import Entity, Kind
-from sbconsole.model.messages.bodies import masked
-from sbconsole.model.messages.selection import Selection, SequenceNumbers
-from sbconsole.model.messages.selection_tally import SelectionTally
-from sbconsole.model.report.blocks import NO_MESSAGES, Listing
-from sbconsole.model.sql import parse_typed_where
-from sbconsole.model.text import command_line
-from sbconsole.operations.context import Context
-from sbconsole.operations.messages.elsewhere import where_else
-from sbconsole.operations.messages.following import Follower
-from sbconsole.operations.messages.newest import MOST_NEWEST, select_newest
-from sbconsole.operations.messages.peek import locate_source, select, shortfall
 
 HEAD = 10  # messages, from which a queue is judged
 
@@ -77,7 +58,11 @@ async def matching_sources(
         and not entity.definition.forward_of(sub_queue)
         and entity.depth(sub_queue) != 0
     ]
-    hints = list(_outside_dead_letter_queues(glob, matched)) if sub_queue is SubQueue.DEAD_LETTER else []
+    hints = (
+        list(_outside_dead_letter_queues(glob, matched))
+        if sub_queue is SubQueue.DEAD_LETTER
+        else []
+    )
     return MatchedSources(sorted(sources), gaps, hints)
 
 
@@ -134,8 +119,6 @@ def _failed_elsewhere(message: Message, queue: Address) -> bool:
     if (origin := origin_in(message)) is None:
         return message.dead_letter_reason is not None
     return not f"/{origin.value}".lower().partition("@")[0].endswith(f"/{queue.path}")
-
-
 
 
 def _holds_failures(queue: Address, count: int | None) -> str:

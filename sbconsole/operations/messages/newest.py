@@ -17,6 +17,7 @@ from sbconsole.model.messages.selection_tally import SelectionTally
 from sbconsole.operations.context import Context
 from sbconsole.operations.messages.partitions import find_end
 from sbconsole.operations.messages.peek import scan
+from sbconsole.operations.turns import all_to_the_end
 
 MOST_NEWEST = 10_000
 
@@ -68,9 +69,7 @@ async def _newest_first(
         partitions = [_backwards(context, source, head, each, size) for head in heads.values()]
         for partition in partitions:
             stack.push_async_callback(partition.aclose)
-        for failure in await asyncio.gather(*map(advance, partitions), return_exceptions=True):
-            if failure:
-                raise failure
+        await all_to_the_end(map(advance, partitions))
         while fronts:
             latest = max(fronts, key=lambda partition: _arrival(fronts[partition]))
             yield fronts[latest]

@@ -16,7 +16,7 @@ from sbconsole.model.messages.selection_tally import SelectionTally
 from sbconsole.model.messages.triage import MAX_GROUPS, Triage
 from sbconsole.operations.context import Context
 from sbconsole.operations.messages import failures
-from sbconsole.operations.messages.peek import locate_source, select, shortfall
+from sbconsole.operations.messages.peek import first_page, locate_source, select, shortfall
 from sbconsole.operations.monitor.globs import is_pattern
 from sbconsole.operations.turns import each_in_turn
 

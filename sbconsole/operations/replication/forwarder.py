@@ -1,6 +1,5 @@
 """Forwarding one batch of a task: through its steps, to its targets, and aside if it is unfit."""
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from sbconsole.operations.context import Context
 from sbconsole.operations.transfer.origins import origin_of
 from sbconsole.operations.transfer.pump import Copy, Disposition, InFlightMessage
 from sbconsole.operations.transfer.screening import ScreeningSender
+from sbconsole.operations.turns import all_to_the_end
 
 
 @dataclass
@@ -113,8 +113,7 @@ class TaskForwarder:
                 unfit[item] = why
         # One target's failure must not cut short a send to another.
         sends = (self._deliver(target, items, unfit) for target, items in by_target.items())
-        for failure in filter(None, await asyncio.gather(*sends, return_exceptions=True)):
-            raise failure
+        await all_to_the_end(sends)
         await self._set_aside({item: unfit[item] for item in items if item in unfit})
 
     async def _deliver(

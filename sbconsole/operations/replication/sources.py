@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -21,6 +20,7 @@ from sbconsole.operations.retries import THROTTLE_TIMEOUT, retry_throttled
 from sbconsole.operations.transfer.locks import LINK_CAPACITY, LockKeeper
 from sbconsole.operations.transfer.pump import Disposition, InFlightMessage
 from sbconsole.operations.transfer.sessions import MOST_SESSIONS, SessionPool
+from sbconsole.operations.turns import all_to_the_end
 
 if TYPE_CHECKING:
     from sbconsole.azure.receivers import Delivery, Receiver, SessionReceivers
@@ -196,8 +196,7 @@ class AnySessionSource:
     async def settle(self, items: Sequence[InFlightMessage]) -> None:
         # One session's failure must not cut short another's settlement.
         settling = (session.settle(own) for session, own in self._pool.by_session(items).items())
-        for failure in filter(None, await asyncio.gather(*settling, return_exceptions=True)):
-            raise failure
+        await all_to_the_end(settling)
         self._pool.note_settled(items)
 
     async def close(self) -> None:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sbconsole.amqp import body_wrappers
-from sbconsole.amqp.body_wrappers import body_json, body_text
+from sbconsole.amqp.body_wrappers import body_text
 from sbconsole.amqp.message import Body, Message, MessageSection
 from sbconsole.model.messages import bodies
 from sbconsole.model.messages.bodies import ReadableBody, masked, preview, read_body
