@@ -19,6 +19,7 @@ from sbconsole.model.errors import ServiceError, Unreachable
 from sbconsole.model.times import ReceiveWait
 
 _DRAIN_WAIT = 1.0
+_FRAMES_IN_A_TURN = 50  # Buffered frames need no wait, so other tasks would get no turn.
 _LATE = 0.25
 
 
@@ -158,6 +159,7 @@ class ReceiveLink(AmqpConnection):
     async def _listen(self, until: Callable[[], object], quiet: float) -> None:
         """Reads frames until the condition holds, or none has come for `quiet` seconds."""
         connection, loop = self._handler._connection, asyncio.get_running_loop()
+        frames = 0
         while not until():
             moved = loop.time()
             with suppress(TimeoutError):
@@ -166,6 +168,8 @@ class ReceiveLink(AmqpConnection):
                         if self._link.state != constants.LinkState.ATTACHED:
                             raise self._link._error or connection._error or ConnectionResetError()
                         await self._next_frame()
+                        if (frames := frames + 1) % _FRAMES_IN_A_TURN == 0:
+                            await asyncio.sleep(0)
                         if loop.time() - moved > quiet / 10:  # a timer for each frame would be slow
                             moved = loop.time()
                             silence.reschedule(moved + quiet)

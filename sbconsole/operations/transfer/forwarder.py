@@ -5,6 +5,7 @@
 - If the receivers changed during a send, the batch's originals stay at the source.
 """
 
+import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -20,7 +21,7 @@ from sbconsole.operations.messages.archives import ArchiveWriter
 from sbconsole.operations.runs import Run
 from sbconsole.operations.transfer.batch_sender import BatchSender
 from sbconsole.operations.transfer.preflight import after_a_gap
-from sbconsole.operations.transfer.pump import Copy, Disposition, InFlightMessage
+from sbconsole.operations.transfer.pump import COPIES_IN_A_TURN, Copy, Disposition, InFlightMessage
 from sbconsole.operations.transfer.requests import TransferPlan, namespaces_of
 from sbconsole.operations.transfer.routes import Identity, RouteChanged, RouteWatch
 from sbconsole.store.ledger import Ledger, Line, MessageStage
@@ -90,7 +91,7 @@ class LedgerForwarder:
             return
         if self._watch:
             await self._watch.confirm_all()
-        copies = self._prepared(fresh, lines)
+        copies = await self._prepared(fresh, lines)
 
         def on_rejected(copy: Copy, error: Rejected) -> None:
             self._leave({copy.original: str(error)})
@@ -100,10 +101,14 @@ class LedgerForwarder:
 
         await self._sender.send_all(copies, partial(self._send, self._sender, lines), on_rejected)
 
-    def _prepared(self, items: Sequence[InFlightMessage], lines: Mapping[int, Line]) -> list[Copy]:
+    async def _prepared(
+        self, items: Sequence[InFlightMessage], lines: Mapping[int, Line]
+    ) -> list[Copy]:
         plan, ready, declined = self._plan, [], {}
         at = self._context.service_time(namespaces_of(plan.request)[-1])
-        for item in items:
+        for made, item in enumerate(items, 1):
+            if made % COPIES_IN_A_TURN == 0:
+                await asyncio.sleep(0)
             try:
                 outgoing = plan.outgoing(item.message)
             except Unfit as unfit:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol
 from sbconsole.amqp.message import Message
 from sbconsole.model.errors import ConsoleError
 
-_PART = 25  # about two milliseconds of work, so that an answer is not kept waiting
+COPIES_IN_A_TURN = 25  # about two milliseconds of work, so that other tasks are not kept waiting
 
 
 class Disposition(Enum):
@@ -99,9 +99,9 @@ async def pump(
         try:
             await source.settle(delivered)
             following = await take(len(batch))
-            for start in range(0, len(following or ()), _PART):
+            for start in range(0, len(following or ()), COPIES_IN_A_TURN):
                 if prepare and following and not forwarding.done():
-                    prepare(following[start : start + _PART])
+                    prepare(following[start : start + COPIES_IN_A_TURN])
                     await asyncio.sleep(0)
             await forwarding
         except Exception:
