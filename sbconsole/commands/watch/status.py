@@ -1,7 +1,6 @@
 """`status`: entity depths, with their trend, their rates and the age of their oldest message."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 from sbconsole.commands.live import live
@@ -170,16 +169,13 @@ def trend_column(
     snapshot: FleetSnapshot, entities: Sequence[Entity], measure: Measure
 ) -> Column[Entity]:
     """Its sparklines share a scale: the deepest that an entity of their namespaces has been."""
-
-    @cache
-    def top() -> int:
-        names = {entity.address.namespace for entity in entities}
-        return max(snapshot.trend(name).peaks[measure] for name in names)
+    names = {entity.address.namespace for entity in entities}
+    top = max((snapshot.trend(name).peaks[measure] for name in names), default=0)
 
     def cell(entity: Entity) -> Cell:
         trend = snapshot.trend(entity.address.namespace)
         values = trend.series(entity.address, measure, TREND_POINTS)
-        return _unless_topic(entity, sparkline(values, top()))
+        return _unless_topic(entity, sparkline(values, top))
 
     return Column("TREND", cell, optional=True)
 

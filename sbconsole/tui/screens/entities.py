@@ -58,9 +58,6 @@ class EntitiesView(EntityKeys, SnapshotView):
             key=_address_of,
             actions=lambda row: _actions(snapshot, row),
         )
-        for row in entities.rows[:1]:  # A column's first cell works out the scale for all its rows.
-            for column in columns:
-                column.cell(row)
         roots = self._tree(snapshot, entities.rows)
         return _TreeReport(notes=report.notes, exit=report.exit, table=table, roots=roots)
 
