@@ -1,11 +1,9 @@
 """The Textual application: what the console holds, its keys, and the running of a command line."""
 
 import asyncio
-import gc
 import locale
 import os
 import signal
-import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -41,6 +39,7 @@ from sbconsole.tui.dialogs.reading import ReadingDialog
 from sbconsole.tui.driver import HangUpSafeDriver
 from sbconsole.tui.history import LineHistory
 from sbconsole.tui.jobs import Job, Questions, Unattended, explain
+from sbconsole.tui.pacing import Pacing
 from sbconsole.tui.saving import Transcript, save_new, suggested_name
 from sbconsole.tui.screens.main import MainScreen
 from sbconsole.tui.screens.routes import TABS, view_for
@@ -55,7 +54,6 @@ from sbconsole.tui.widgets.panels import ReportPanels
 
 _WORDS = {"q": "quit", "q!": "quit", "quit": "quit", "exit": "quit", "?": "help", "help": "help"}
 _RUNS_OFFERED = 30
-_COLLECT_EVERY, _PAUSE = 10.0, 0.3  # seconds
 _SEVERITIES: dict[Tone, SeverityLevel] = {Tone.WARNING: "warning", Tone.CRITICAL: "error"}
 _STYLES = sorted(Path(__file__).parent.glob("styles/*.tcss"), key=lambda path: path.stem != "shell")
 
@@ -90,6 +88,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
         self.changes = Changes(self)
         self.transcript = Transcript()
         self.typeahead = Typeahead(self)
+        self.pacing = Pacing(self.backend)
         self.jobs: list[Job] = []
         self.alarms: list[str] = []
         """Faults of the console itself, which stay in view."""
@@ -99,8 +98,6 @@ class ConsoleApp(App[None], inherit_bindings=False):
         self.ascii = _wants_ascii(settings)
         self._ascii_filters = [AsciiFilter()] if self.ascii else []
         self._history = LineHistory(state_dir)
-        self._typed_at = 0.0
-        self._release_backend: Callable[[], None] = lambda: None
         self._run_offers: list[Offer] = []
         self._own_loop: asyncio.AbstractEventLoop | None = None
         self.actions_by_key = {
@@ -147,13 +144,13 @@ class ConsoleApp(App[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self._own_loop = asyncio.get_running_loop()
         self.call_after_refresh(self._connect)
-        self.set_interval(_COLLECT_EVERY, self._collect_garbage)
         for problem in self._theme_problems:
             self.say(problem, Tone.WARNING)
         if self.reason_to_leave:
             self.exit()
 
     def on_unmount(self) -> None:
+        self.pacing.release()
         for job in self.jobs:
             job.on_changed = lambda: None
 
@@ -162,13 +159,11 @@ class ConsoleApp(App[None], inherit_bindings=False):
         if not is_typed:
             await super().on_event(event)
         elif self.typeahead.admit(event):
-            self._typed_at = time.monotonic()
-            self._release_backend()
-            self._release_backend = self.backend.give_way()
+            self.pacing.key_typed()
             await super().on_event(event)
 
     def post_display_hook(self) -> None:
-        self._release_backend()
+        self.pacing.screen_painted()
 
     def action_perform(self, action: str) -> None:
         if not self.main.bar.prompt:
@@ -194,7 +189,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
                 self.say(f"There is no {action} for this row.")
             elif action in KEY_GROUPS["Anywhere"] and action in self.commands:
                 self.begin(self.commands[action])
-        self.redraw_frame()
+        main.draw_frame()
 
     def offer(self, action: str, widgets: Iterable[Widget]) -> Widget | None:
         """Returns the first of the widgets that takes the action."""
@@ -334,6 +329,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
     def edit(self, text: str) -> str:
         """Runs go on meanwhile, on the backend's loop."""
         failure = "The editor cannot be opened from here"
+        self.pacing.release()
         with suppress(SuspendNotSupported), self.suspend():
             # A Ctrl-C is meant for the editor, but the terminal sends it to the console too.
             usual = signal.signal(signal.SIGINT, lambda *_: None)
@@ -368,11 +364,6 @@ class ConsoleApp(App[None], inherit_bindings=False):
         """Textual calls this when it can no longer read the terminal."""
         self.leave("the terminal was lost")
 
-    def _collect_garbage(self) -> None:
-        """Textual's old lines are cycles. Freeing them takes a moment, so not during typing."""
-        if time.monotonic() - self._typed_at > _PAUSE:
-            gc.collect()
-
     def _note_change(self) -> None:
         self.call_later(self.main.note_change)
 
@@ -394,6 +385,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
         self.backend.start()
         self.spawn(self._load_plugins())
         self.spawn(self._poll())
+        self.spawn(self.pacing.keep_collecting_garbage())
 
     async def _write_record(self, invocation: Invocation) -> None:
         """The view in front stays, since the result is one sentence."""

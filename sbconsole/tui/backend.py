@@ -14,7 +14,6 @@ from sbconsole.operations.context import Context
 T = TypeVar("T")
 
 _TIME_TO_TIDY = 2.0
-_LONGEST_HOLD = 0.05
 
 
 class Backend:
@@ -51,15 +50,6 @@ class Backend:
         """Safe from any thread, and from a signal handler."""
         with suppress(RuntimeError):  # it has closed
             self._loop.call_soon_threadsafe(action)
-
-    def give_way(self) -> Callable[[], None]:
-        """Holds the backend still for a moment, or until the result is called.
-
-        Python runs one thread at a time, so a busy run would otherwise double a key's delay.
-        """
-        over = threading.Event()
-        self.tell(lambda: over.wait(_LONGEST_HOLD))
-        return over.set
 
     def close(self) -> None:
         """Cancels whatever is left, and waits for it to tidy up."""

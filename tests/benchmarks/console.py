@@ -26,6 +26,8 @@ BETWEEN_KEYS = 0.08
 DEAD_LETTERS = 100_000
 SOURCE = "fleet-01/queue-001"
 FILTER = "fleet-2 subscription-3"
+# These keys change every row, and the rows must be painted before the typed text.
+FIRST_ROWS = {"f": rb"(?s)fleet-01/queue-001.*", "fleet-2": rb"(?s)fleet-20/queue-001.*"}
 TIMEOUT = 300
 
 
@@ -109,17 +111,21 @@ def soak(terminal, seconds):
     )
 
 
+def echo(text):
+    return re.escape(text.encode()) + rb"\x1b"
+
+
 def typing():
     """Each key, and the bytes that show its effect. They come last in a frame."""
     yield "/", rb"keep"
     for end in range(1, len(FILTER) + 1):
-        yield FILTER[end - 1], re.escape(FILTER[:end].encode()) + rb"\x1b"
-    yield "\r", rb"clear"
+        yield FILTER[end - 1], FIRST_ROWS.get(FILTER[:end], b"") + echo(FILTER[:end])
+    yield "\r", rb" of 10,000"
     for row in range(2, 7):
         yield "j", b" %d/" % row
     yield "/", rb"keep"
     for end in range(len(FILTER) - 1, 0, -1):
-        yield "\x7f", re.escape(FILTER[:end].encode()) + rb"\x1b"
+        yield "\x7f", echo(FILTER[:end])
     yield "\x03", rb"/10,050"
     yield "G", rb" 10,050/10,050"
     yield "g", rb" 1/10,050"

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 from textual.app import ComposeResult
 from textual.containers import Container
 from textual.content import Content
+from textual.reactive import Reactive
 from textual.screen import Screen
+from textual.widget import Widget
 from textual.widgets import Tab, Tabs
 
 from sbconsole.commands.parser import parse_line
@@ -36,6 +38,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     app: ConsoleApp
     AUTO_FOCUS = ""
+    # The widgets that gain and lose the focus repaint themselves, and the rest need not.
+    focused: Reactive[Widget | None] = Reactive(None, repaint=False)
 
     def __init__(self) -> None:
         super().__init__()
@@ -96,7 +100,28 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def redraw_frame(self) -> None:
         """Many calls make one drawing."""
         if not self._is_frame_stale:
-            self._is_frame_stale = self.call_later(self._draw_frame)
+            self._is_frame_stale = self.call_later(self.draw_frame)
+
+    def draw_frame(self) -> None:
+        """At once, so that a key's whole effect reaches the terminal together."""
+        self._is_frame_stale = False
+        app, view = self.app, self.views[-1]
+        self._header.redraw()
+        if not view.is_mounted:
+            return
+        try:
+            hints = app.keyed(dict(view.hints()).items())
+        except Exception as error:  # A row's actions are computed only as they are shown.
+            view.close()
+            view.fail(error)
+            return
+        self._notes.show([*app.alarms, *view.notes])
+        self._breadcrumbs.show(self.views)
+        if self.bar.prompt:
+            self._keys.show(self.bar.prompt.hints)
+        else:
+            self._keys.show(hints, app.keyed([("command", "command"), ("help", "help")]))
+        self._watch_what_is_shown(view)
 
     def do_back(self) -> None:
         if self.views[-1].filter:
@@ -172,26 +197,6 @@ class MainScreen(Screen[None], inherit_bindings=False):
         elif view.parent is None:
             self.set_focus(None)
             self._stage.mount(view)
-
-    def _draw_frame(self) -> None:
-        self._is_frame_stale = False
-        app, view = self.app, self.views[-1]
-        self._header.redraw()
-        if not view.is_mounted:
-            return
-        try:
-            hints = app.keyed(dict(view.hints()).items())
-        except Exception as error:  # A row's actions are computed only as they are shown.
-            view.close()
-            view.fail(error)
-            return
-        self._notes.show([*app.alarms, *view.notes])
-        self._breadcrumbs.show(self.views)
-        if self.bar.prompt:
-            self._keys.show(self.bar.prompt.hints)
-        else:
-            self._keys.show(hints, app.keyed([("command", "command"), ("help", "help")]))
-        self._watch_what_is_shown(view)
 
     def _watch_what_is_shown(self, view: View) -> None:
         names = list(view.namespaces) if isinstance(view, SnapshotView) else []

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 _COALESCE = 0.25
 _SHARE_OF_TIME = 0.05  # at most, for drawing a big fleet's report
+_SHARE_WHILE_TYPING = 0.01
 _AGES_TICK = 1.0
 _REREAD_EVERY = 1.0
 
@@ -306,6 +307,7 @@ class SnapshotView(View):
             except ConsoleError as error:  # An entity or an alias may yet appear.
                 self.fail(error)
             await self._until_stale(max(_COALESCE, cost / _SHARE_OF_TIME))
+            await self.app.pacing.pause_in_typing(or_after=cost / _SHARE_WHILE_TYPING)
 
     @property
     def _live(self) -> LiveView:

@@ -13,6 +13,7 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.geometry import Size
 from textual.reactive import Reactive
+from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from sbconsole.model.errors import ConsoleError
@@ -39,6 +40,11 @@ class LineInput(Input):
     def __init__(self) -> None:
         super().__init__(compact=True, select_on_focus=False, max_length=LONGEST)
         self.cursor_blink = False
+        self.follow: Callable[[str], None] = lambda _: None
+        """Told of each change at once, so that its effect is painted with the key itself."""
+
+    def watch_value(self, value: str) -> None:
+        self.follow(value)
 
     def on_resize(self) -> None:
         """A line that was put in while the bar was hidden has not been scrolled to its cursor."""
@@ -67,8 +73,11 @@ class Prompt:
         self.label = label
         self.accept = accept
 
+    def follow(self, text: str) -> None:
+        """The text has changed, and the cursor is still to move."""
+
     def edited(self, line: LineInput) -> None:
-        """The text has changed."""
+        """The text has changed, or the cursor has moved."""
 
     def cancelled(self) -> None:
         """The bar has closed with nothing accepted."""
@@ -97,8 +106,8 @@ class FilterPrompt(Prompt):
         super().__init__("/", lambda _: None)
         self._apply, self._move = apply, move
 
-    def edited(self, line: LineInput) -> None:
-        self._apply(line.value.strip())
+    def follow(self, text: str) -> None:
+        self._apply(text.strip())
 
     def cancelled(self) -> None:
         self._apply("")
@@ -198,6 +207,7 @@ class PromptBar(Vertical):
         self._menu = Static(id="prompt-menu")
         self._menu_height: int | None = None
         self._seen = ("", 0)
+        self._opened_from: Widget | None = None
 
     def compose(self) -> ComposeResult:
         yield self._menu
@@ -211,9 +221,12 @@ class PromptBar(Vertical):
         self.watch(self.line, "selection", moved, init=False)
 
     def open(self, prompt: Prompt, text: str = "", at: int | None = None) -> None:
-        self.prompt, self.display = prompt, True
+        self.prompt, self.visible = prompt, True
         self._label.update(safe(prompt.label, "accent"))
+        if (focused := self.screen.focused) and focused is not self.line:
+            self._opened_from = focused.add_class("-prompting")
         self.screen.set_focus(self.line, scroll_visible=False)
+        self.line.follow = prompt.follow
         self.line.put(text, at)
         prompt.edited(self.line)
         self._show_menu()
@@ -226,7 +239,7 @@ class PromptBar(Vertical):
         if prompt := self.prompt:
             self._close()
             prompt.cancelled()
-            self.app.redraw_frame()
+            self.app.main.draw_frame()
 
     def action_accept(self) -> None:
         if not (prompt := self.prompt):
@@ -241,7 +254,7 @@ class PromptBar(Vertical):
             if not isinstance(error, ConsoleError):
                 self.app.report_bug(error)
             self._show_menu(safe_lines(explain(error), "critical"))
-        self.app.redraw_frame()
+        self.app.main.draw_frame()
 
     def action_cycle(self, direction: int) -> None:
         if self.prompt:
@@ -258,7 +271,7 @@ class PromptBar(Vertical):
         if self.prompt and self._seen != (self.line.value, self.line.cursor_position):
             self.prompt.edited(self.line)
             self._show_menu()
-            self.app.redraw_frame()
+            self.app.main.draw_frame()
 
     def _show_menu(self, error: Content | None = None) -> None:
         self._seen = (self.line.value, self.line.cursor_position)
@@ -274,6 +287,7 @@ class PromptBar(Vertical):
 
     def _close(self) -> None:
         self.prompt = None
-        self.screen.set_focus(None)
-        self.display = False
         self.app.view.take_focus()
+        self.visible = False
+        if self._opened_from:
+            self._opened_from.remove_class("-prompting")

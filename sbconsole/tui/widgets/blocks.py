@@ -50,10 +50,11 @@ class BlockText(Widget):
             return
         before = self._laid_out.get(self.size.width)
         self.blocks, self._laid_out = blocks, {}
-        if before is not None and len(after := self._lines(self.size.width)) == len(before):
-            repaint_changes(self, before, after)
-        else:
+        after = self._lines(self.size.width) if before is not None else []
+        if before is None or (len(after) != len(before) and self.styles.is_auto_height):
             self.refresh(layout=True)
+        else:
+            repaint_changes(self, before, after)
 
     def shift(self, direction: int) -> None:
         """Moves sideways through lines that do not wrap."""

@@ -74,8 +74,8 @@ class Rows:
         if near < len(self.shown) and self.key(near) == key:
             return near
         name_of, rows = self.table.key, self.table.rows
-        keys = [name_of(rows[place]) if name_of else str(place) for place in self.shown]
-        return keys.index(key) if key in keys else None
+        keys = map(name_of, map(rows.__getitem__, self.shown)) if name_of else map(str, self.shown)
+        return next((index for index, each in enumerate(keys) if each == key), None)
 
     def __len__(self) -> int:
         return len(self.shown)
@@ -181,17 +181,17 @@ class Rows:
 
     def _texts_of(self, rows: Sequence[Any]) -> list[str]:
         """A refresh replaces few of a big table's rows, and the others keep their text."""
-        known = self._searched
-        pairs = [known.get(id(row)) or (row, self._searchable(row)) for row in rows]
+        known, searchable = self._searched, _searchable_in(self.table)
+        pairs = [known.get(id(row)) or (row, searchable(row)) for row in rows]
         self._searched = dict(zip(map(id, rows), pairs, strict=True))
         return [text for _, text in pairs]
 
-    def _searchable(self, row: Any) -> str:
-        """The row's name and its main words. Numbers are left out, or rows would come and go."""
-        table = self.table
-        columns = (c for c in table.columns if c.flexible or not (c.numeric or c.optional))
-        cells = [_value(column.cell(row)) or "" for column in columns]
-        return f"{table.key(row) if table.key else ''} {' '.join(map(str, cells))}".casefold()
+
+def _searchable_in(table: Table[Any]) -> Callable[[Any], str]:
+    """A row's name and its main words. Numbers are left out, or rows would come and go."""
+    parts: list[Callable[[Any], Cell]] = [table.key] if table.key else []
+    parts += (c.cell for c in table.columns if c.flexible or not (c.numeric or c.optional))
+    return lambda row: " ".join([str(_value(part(row)) or "") for part in parts]).casefold()
 
 
 def _value(cell: Cell) -> str | int | datetime | None:

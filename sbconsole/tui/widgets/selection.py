@@ -31,6 +31,7 @@ class SelectionPanel(Vertical):
         super().__init__()
         self._selected = selected
         self._runs: Sequence[JournalEntry] = ()
+        self._figures_height = 0
 
     def compose(self) -> ComposeResult:
         for measure in DEPTH_TITLES:
@@ -41,6 +42,7 @@ class SelectionPanel(Vertical):
         follow_runs(self, self._show_runs)
 
     def on_resize(self) -> None:
+        self._figures_height = 0
         self.redraw()
 
     def redraw(self) -> None:
@@ -52,7 +54,11 @@ class SelectionPanel(Vertical):
         for measure in DEPTH_TITLES:
             plot = depth_plot(snapshot, address, measure, self._runs) if address else None
             self.query_one(f"#{measure}", TimeChart).show(plot)
-        self.query_one(BlockText).show([key_figures(snapshot, address)] if address else [])
+        figures = self.query_one(BlockText)
+        figures.show([key_figures(snapshot, address)] if address else [])
+        if width := figures.size.width:  # They only ever grow, so that the charts keep still.
+            self._figures_height = max(self._figures_height, figures.height_at(width))
+            figures.styles.height = self._figures_height
 
     def _show_runs(self, runs: Sequence[JournalEntry]) -> None:
         self._runs = runs

@@ -12,9 +12,10 @@ from textual import events
 from textual.actions import SkipAction
 from textual.geometry import Region, Size
 from textual.message import Message
+from textual.reactive import Reactive
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
-from textual.timer import Timer
+from textual.worker import Worker
 
 from sbconsole.model.report.blocks import Facts, Table
 from sbconsole.tui.text import Line, Span, as_strip, paragraph, width_of
@@ -23,7 +24,7 @@ from sbconsole.tui.widgets.rows import Rows
 if TYPE_CHECKING:
     from sbconsole.tui.app import ConsoleApp
 
-_HIGHLIGHT_AFTER = 0.15  # seconds, so that a held key does not redraw the panels beside the table
+_HIGHLIGHT_WITHIN = 3.0  # seconds; a held key seldom redraws the panels beside the table
 _GUTTER = 2
 _Drawn = tuple[Line, str | None]  # with its ground
 _BLANK: _Drawn = ([], None)
@@ -42,6 +43,8 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
     """A `Table`, with a filter, an order and marks. A refresh never moves the selection."""
 
     app: ConsoleApp
+    # Most tables have a fixed height, so a filter's key need not lay the whole screen out again.
+    virtual_size = Reactive(Size(0, 0), layout=False, repaint=False)
 
     class Highlighted(_TableMessage):
         """Another row is selected, and the keys have paused."""
@@ -70,8 +73,9 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
         self._marks: set[str] = set()
         self._is_anchored = False
         self._drawn: list[_Drawn] = []
+        self._scrolled_sizes: tuple[Size, Size] | None = None
         self._highlighted: str | None = None
-        self._highlight_timer: Timer | None = None
+        self._highlighting: Worker[None] | None = None
 
     def show(self, table: Table[Any], *, settled: bool = True) -> None:
         """The cursor stays on its row. Only while a first reading is still coming in, and until
@@ -83,10 +87,7 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
         self._is_anchored |= settled
 
     def filter_by(self, text: str) -> None:
-        self.filter = text
-        with self._keeping_selection(otherwise_first=True):
-            self._rows.update(self._rows.table, text)
-        self.post_message(self.Rearranged(self))
+        self._filter_rows(self._rows.table, text)
 
     def select(self, key: str) -> None:
         if (index := self._rows.find(key, self.cursor)) is not None:
@@ -209,11 +210,11 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
         self._reveal()
         self._repaint()
 
-    def on_focus(self) -> None:
-        self._repaint()
+    def on_focus(self, event: events.Focus) -> None:
+        self._take_focus_change(event, events.DescendantFocus(self))
 
-    def on_blur(self) -> None:
-        self._repaint()
+    def on_blur(self, event: events.Blur) -> None:
+        self._take_focus_change(event, events.DescendantBlur(self))
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
@@ -239,6 +240,13 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
     def _visible(self) -> range:
         return range(self._top, min(self.row_count, self._top + self._room))
 
+    def _take_focus_change(self, event: events.Event, news: events.Event) -> None:
+        """In place of Textual's handlers, which would draw every row again."""
+        event.prevent_default()
+        self.has_focus = isinstance(event, events.Focus)
+        self.post_message(news)
+        self._repaint()
+
     def _step(self, rows: int, *, scroll: bool = False) -> None:
         """At either end, the key passes to whatever holds the table."""
         self._is_anchored = True
@@ -248,6 +256,12 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
         if scroll:
             self._scroll_to_row(self._top + rows)
         self.move_to(self.cursor)
+
+    def _filter_rows(self, table: Table[Any], text: str) -> None:
+        self.filter = text
+        with self._keeping_selection(otherwise_first=True):
+            self._rows.update(table, text)
+        self.post_message(self.Rearranged(self))
 
     def _sorted(self) -> None:
         self.move_to(0)
@@ -271,7 +285,16 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     def _fit_height(self) -> None:
         height = self._head + self.row_count or len(self._instead_of_rows())
-        self.virtual_size = Size(0, height)
+        if height != self.virtual_size.height:
+            self.virtual_size = Size(0, height)
+            self._scroll_update(self.virtual_size)
+            self.refresh(repaint=False, layout=self.styles.is_auto_height)
+
+    def _scroll_update(self, virtual_size: Size) -> None:
+        """Textual calls this at every layout of the screen, and it draws the scrollbar again."""
+        if self._scrolled_sizes != (sizes := (virtual_size, self.container_size)):
+            self._scrolled_sizes = sizes
+            super()._scroll_update(virtual_size)
 
     def _reveal(self) -> None:
         if self.size.height:
@@ -331,8 +354,9 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
         key = self._rows.key(self.cursor) if self.row_count else None
         if key != self._highlighted:
             self._highlighted = key
-            if self._highlight_timer:
-                self._highlight_timer.stop()
-            self._highlight_timer = self.set_timer(
-                _HIGHLIGHT_AFTER, lambda: self.post_message(self.Highlighted(self))
-            )
+            self._highlighting = self._highlighting or self.run_worker(self._tell_of_highlight)
+
+    async def _tell_of_highlight(self) -> None:
+        await self.app.pacing.pause_in_typing(or_after=_HIGHLIGHT_WITHIN)
+        self._highlighting = None
+        self.post_message(self.Highlighted(self))

@@ -34,7 +34,7 @@ class TreeTable(RowTable):
     def show_tree(self, flat: Table[Any], roots: Sequence[Branch], *, settled: bool) -> None:
         """`flat` must also give the cells, keys and actions of the rows that only the tree has."""
         self._flat, self._roots, self._is_settled = flat, roots, settled
-        self._arrange(self.filter)
+        self._arrange()
 
     def as_shown(self) -> Table[Any]:
         """With whole names, which can be pasted into a command."""
@@ -45,20 +45,17 @@ class TreeTable(RowTable):
         return bool(self._branches) and any(root.children for root in self._roots)
 
     def filter_by(self, text: str) -> None:
-        if text and not self.filter:
-            self._arrange(text)
-        super().filter_by(text)
-        if not text:
-            self._arrange(text)
+        changes_shape = bool(text) != bool(self.filter)
+        self._filter_rows(self._arranged(text) if changes_shape else self._rows.table, text)
 
     def do_sort(self) -> None:
         super().do_sort()
-        self._arrange(self.filter)
+        self._arrange()
         self.move_to(0)
 
     def do_reverse(self) -> None:
         super().do_reverse()
-        self._arrange(self.filter)
+        self._arrange()
         self.move_to(0)
 
     def do_fold(self) -> None:
@@ -90,16 +87,19 @@ class TreeTable(RowTable):
     def _refold(self, folded: set[str]) -> None:
         self._folded = folded
         self.move_to(self.cursor)  # From now on the selection keeps to its row.
-        self._arrange(self.filter)
+        self._arrange()
 
-    def _arrange(self, text: str) -> None:
+    def _arrange(self) -> None:
+        self.show(self._arranged(self.filter), settled=self._is_settled)
+
+    def _arranged(self, text: str) -> Table[Any]:
         table, self._branches = self._flat, {}
         if self._roots and not (text or self.is_sorted):
             self._add_unfolded(self._roots)
             names = replace(table.columns[0], cell=self._label)
             rows = [branch.row for branch in self._branches.values()]
             table = replace(table, columns=[names, *table.columns[1:]], rows=rows)
-        self.show(table, settled=self._is_settled)
+        return table
 
     def _add_unfolded(self, branches: Iterable[Branch]) -> None:
         for branch in branches:
