@@ -175,5 +175,6 @@ def _recorded(context: Context, change: Change, run: Run, report: Report) -> Rep
     if run.journal_failure:
         notes.append(f"The journal is incomplete: {run.journal_failure}")
     if run.stays_open:
-        notes.append(f"To go on: journal resume {run.id}")
+        data["resume"] = f"journal resume {run.id}"
+        notes.append(f"To go on: {data['resume']}")
     return replace(report, data=data, notes=notes)

@@ -57,6 +57,11 @@ class Check:
         )
 
 
+def line_that_fixes(finding: Finding) -> str:
+    """A fix that has a command line ends with it, after a colon and the program's name."""
+    return finding.fix.partition(": sbconsole ")[2]
+
+
 def check(name: str, severity: Severity, consequence: str, fix: str) -> Callable[[Test], Check]:
     """Declares the function below it as a rule."""
     return lambda test: Check(name, severity, test, consequence, fix)

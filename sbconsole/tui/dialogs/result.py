@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from sbconsole.model.report.blocks import Block, Lines, Report, Tone
 from sbconsole.model.report.plans import Outcome, StepProgress
-from sbconsole.model.text import command_line
 from sbconsole.tui.dialogs.plan import as_typed, toned_lines
 from sbconsole.tui.dialogs.reading import ReadingDialog
 from sbconsole.tui.widgets.checklist import checklist
@@ -39,7 +38,6 @@ def result_dialog(app: ConsoleApp, line: str, report: Report) -> ReadingDialog:
     flags = [refusal["flag"] for refusal in report.data.get("refusals", ()) if refusal["flag"]]
     label = f"edit the line to add {', '.join(dict.fromkeys(flags))}" if flags else "edit line"
     offers = {"edit": (label, lambda: app.open_bar(f"{line} ", wanted_flags=flags))}
-    resume = command_line("journal", "resume", run)
-    if any(note.endswith(resume) for note in report.notes):
+    if resume := report.data.get("resume"):
         offers = {"resume": ("resume", lambda: app.run_line(resume)), **offers}
     return ReadingDialog(f"{title} (run {run})" if run else title, blocks, line, tone, offers)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from textual.app import ComposeResult
 
 from sbconsole.commands.parser import Invocation
-from sbconsole.commands.program import PROGRAM
 from sbconsole.model.address import Address
+from sbconsole.model.checks.rule import line_that_fixes
 from sbconsole.model.fleet.findings import Finding
 from sbconsole.model.report.blocks import Block, Column, Facts, Lines, Report, Result, Table
 from sbconsole.model.text import command_line
@@ -82,5 +82,4 @@ class CheckView(ResultView):
         actions = {}
         if name in snapshot.readings or snapshot.entity(Address(name)):
             actions = dict.fromkeys(("open", "show"), command_line("show", name))
-        _, is_named, line = finding.fix.partition(f": {PROGRAM} ")
-        return actions | {"open": line} if is_named else actions
+        return actions | {"open": line} if (line := line_that_fixes(finding)) else actions
