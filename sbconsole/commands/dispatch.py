@@ -22,6 +22,8 @@ from sbconsole.operations.checks.selftest.gate import gated
 from sbconsole.operations.context import Context
 from sbconsole.operations.monitor.globs import address_test, resolve_alias
 
+_LONGEST_LOOK = 120.0
+
 
 def own_arguments(command: Command, invocation: Invocation) -> dict[str, Any]:
     """The handler's arguments, which leave out shared flags such as `--yes`."""
@@ -77,7 +79,10 @@ async def _look_once(
     context: Context, view: LiveView, arguments: Mapping[str, Any], invocation: Invocation
 ) -> Report:
     names = await namespaces_to_read(context, view, arguments)
-    snapshot = await context.monitor.read(view.reads & ~view.over_time, names)
+    # With --fail-on, exit 0 is a claim about every entity.
+    thorough = context.timeout_or(_LONGEST_LOOK) if arguments.get("fail_on") else 0
+    reads = view.reads & ~view.over_time
+    snapshot = await context.monitor.read(reads, names, every_oldest_within=thorough)
     if interval := invocation.arguments["sample"]:
         context.monitor.expect_more_reads()
         await asyncio.sleep(interval)

@@ -105,13 +105,24 @@ def overview(snapshot: FleetSnapshot, *, fail_on: str | None = None) -> Report:
         blocks,
         "attention",
         notes=_not_judged(snapshot) if fail_on else [],
-        exit=exit_for(findings, Severity(fail_on)) if fail_on else Exit.DONE,
+        exit=_verdict(snapshot, findings, Severity(fail_on)) if fail_on else Exit.DONE,
         findings=alerts,
         acknowledged=len(quiet),
         namespaces=namespaces,
         named=named,
         links=found,
     )
+
+
+def _verdict(snapshot: FleetSnapshot, findings: Sequence[Finding], fail_on: Severity) -> Exit:
+    """An entity whose peek failed has a finding. One that deletes itself is never peeked."""
+
+    def is_left_out(entity: Entity) -> bool:
+        sample = snapshot.readings[entity.address.namespace].oldest.get(entity.address)
+        return entity.definition.auto_delete_after is None and (not sample or sample.is_known)
+
+    code = exit_for(findings, fail_on)
+    return Exit.PARTIAL if code is Exit.DONE and any(map(is_left_out, not_aged(snapshot))) else code
 
 
 def _not_judged(snapshot: FleetSnapshot) -> list[str]:

@@ -7,7 +7,7 @@ namespace's status and keeps its last values. Polls spend under 5% of a namespac
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -33,7 +33,7 @@ from sbconsole.operations.monitor.debts import RecordKeeper
 from sbconsole.operations.monitor.depths import read_depths
 from sbconsole.operations.monitor.named_entities import VisibleEntities
 from sbconsole.operations.monitor.reader import NamespaceReader
-from sbconsole.operations.monitor.sampling import SAMPLERS
+from sbconsole.operations.monitor.sampling import SAMPLERS, oldest_left_out
 from sbconsole.operations.monitor.snapshot import EVERYTHING, NOTHING, FleetSnapshot, Reads
 from sbconsole.operations.monitor.standing_checks import StandingChecks
 from sbconsole.operations.monitor.tracking import FindingTracker
@@ -57,6 +57,7 @@ _STAGES = (
 _OFF_NAMESPACE = Reads.RESOURCES | Reads.BACKFILL | Reads.GEO_LAG | Reads.TRAFFIC | Reads.APPS
 _STORED = {"resource": Resource} | {part.field: sampler.kind for part, sampler in SAMPLERS.items()}
 _PRIMARIES_KEY = "reigns"  # as history.db spells it
+_NAMESPACES_AT_ONCE, _PEEKS_AT_ONCE = 4, 20
 
 
 class Monitor:
@@ -130,10 +131,18 @@ class Monitor:
             self._down_since[name] = outage.since
 
     async def read(
-        self, reads: Reads = EVERYTHING, names: Iterable[str] | None = None
+        self,
+        reads: Reads = EVERYTHING,
+        names: Iterable[str] | None = None,
+        *,
+        every_oldest_within: float = 0,
     ) -> FleetSnapshot:
-        """Polls once. What cannot be read keeps its stored values."""
-        names = self._names(names)
+        """Polls once. What cannot be read keeps its stored values.
+
+        For up to `every_oldest_within` seconds, it also peeks at the entities that are not among
+        the deepest.
+        """
+        names, began = self._names(names), time.time()
         self.recall(names)
         self._saved_at.clear()  # the process may end before another poll
         if Reads.RUNS in reads:
@@ -141,6 +150,11 @@ class Monitor:
         for stage in _STAGES:
             parts = _polled(reads) & stage
             await asyncio.gather(*(self._poll(name, part) for name in names for part in parts))
+        if every_oldest_within:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(every_oldest_within):
+                    turns = asyncio.Semaphore(_NAMESPACES_AT_ONCE)
+                    await asyncio.gather(*(self._age_the_rest(n, began, turns) for n in names))
         if Reads.CHECKS in reads:
             await self._check()
         if Reads.FINDINGS in reads:
@@ -351,11 +365,24 @@ class Monitor:
             )
             self._keep(name, **{"resource": resource, _PRIMARIES_KEY: primary_history})
 
-    async def _sample(self, name: str, part: Reads) -> None:
+    async def _age_the_rest(self, name: str, since: float, turns: asyncio.Semaphore) -> None:
+        """A few at a time, since each entity takes a connection."""
+        left = oldest_left_out(self.snapshot, name, since)
+        for start in range(0, len(left), _PEEKS_AT_ONCE):
+            await self._budgets[name].wait()
+            async with turns:
+                try:
+                    await self._sample(name, Reads.OLDEST, left[start : start + _PEEKS_AT_ONCE])
+                except ConsoleError as error:
+                    self._note_failure(name, Reads.OLDEST, error)
+                    return
+                await self._azure.messaging(name).close()  # It connects again when asked.
+
+    async def _sample(self, name: str, part: Reads, only: Sequence[Address] = ()) -> None:
         sampler, before = SAMPLERS[part], self.snapshot.readings[name]
         if not (before.poll.ok or part in _OFF_NAMESPACE):
             return
-        targets = sampler.targets(self.snapshot, before)
+        targets = only or sampler.targets(self.snapshot, before)
         self._sampled[name, part] = set(targets)
         if not (targets or getattr(before, part.field) or part.field in before.polls):
             return

@@ -273,6 +273,15 @@ def _oldest_targets(snapshot: FleetSnapshot, reading: Reading) -> list[Address]:
     return list(targets)
 
 
+def oldest_left_out(snapshot: FleetSnapshot, name: str, since: float) -> list[Address]:
+    """The entities whose oldest message could raise a finding, and was last peeked before then."""
+    reading = snapshot.readings[name]
+    if name not in snapshot.serving or not reading.poll.ok:
+        return []
+    waiting = (entity.address for entity in reading.waiting if _can_peek(entity))
+    return [address for address in waiting if _last_peeked(reading, address) < since]
+
+
 def _last_peeked(reading: Reading, address: Address) -> float:
     sample = reading.oldest.get(address)
     return sample.read_at.timestamp() - reading.clock_offset if sample else 0.0

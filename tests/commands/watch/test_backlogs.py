@@ -8,6 +8,7 @@ import pytest
 from sbconsole.amqp.message import SCHEDULED_TIME
 from sbconsole.amqp.values import Timestamp
 from sbconsole.cli.shell import ShellOperator
+from sbconsole.commands import dispatch
 from sbconsole.commands.watch.overview import overview
 from sbconsole.config.loading import load
 from sbconsole.model.fleet.trends import Trend
@@ -71,6 +72,18 @@ def test_the_oldest_is_found_without_a_lock_past_what_is_not_late(sandbox, cli):
     for code, rule in ((4, "age-unknown"), (5, "oldest-message")):
         [finding] = cli.json("overview --fail-on critical", code)["attention"]
         assert finding["rule"] == rule
+
+
+def test_fail_on_judges_the_entities_past_the_deepest_or_does_not_pass(sandbox, cli, monkeypatch):
+    monkeypatch.setattr(sampling, "_AGED_ENTITIES_SMALL", 1)
+    for name, count, seconds in (("deep", 3, 0), ("shallow", 1, 7200)):
+        sandbox.queue(f"east/{name}")
+        sandbox.seed(f"east/{name}", count, age=seconds)
+    with monkeypatch.context() as hurried:
+        hurried.setattr(dispatch, "_LONGEST_LOOK", 1e-9)
+        assert "such as east/shallow" in cli("overview --fail-on critical", 4).err
+    [finding] = cli.json("overview --fail-on critical", 5)["attention"]
+    assert finding["address"] == "east/shallow"
 
 
 def test_each_reason_to_wait_is_told_apart_and_its_remedy_works(sandbox, cli):
