@@ -30,9 +30,14 @@ async def owed_by_run(context: Context, entries: Sequence[JournalEntry]) -> Coun
     runs = {entry.run for entry in entries if entry.kind in (RunKind.FAILOVER, RunKind.REGION)}
     if not runs:
         return Counter()
-    schemes = failed_over(await context.monitor.read(Reads.RUNS))
-    owed = (each for scheme in schemes for each in scheme.owed if each.kind != OwedKind.RESUME)
-    return Counter(run for each in owed if (run := str(each.run).partition(".")[0]) in runs)
+    counts = owed_counts(await context.monitor.read(Reads.RUNS))
+    return Counter({run: counts[run] for run in runs & counts.keys()})
+
+
+def owed_counts(snapshot: FleetSnapshot) -> Counter[str]:
+    """By run. A part's debts count for its region's run."""
+    owed = (each for scheme in failed_over(snapshot) for each in scheme.owed)
+    return Counter(str(each.run).partition(".")[0] for each in owed if each.kind != OwedKind.RESUME)
 
 
 def _open_runs(snapshot: FleetSnapshot) -> Iterator[StillOwed]:

@@ -21,6 +21,7 @@ from sbconsole.model.fleet.readings import Health, Reading
 from sbconsole.model.report.blocks import Cell, Column, Report, Table, Tone, Toned
 from sbconsole.model.report.diagrams import short
 from sbconsole.model.times import age, show_duration
+from sbconsole.operations.handover.owed import owed_counts
 from sbconsole.operations.monitor.snapshot import FleetSnapshot
 from sbconsole.store.journal import JournalEntry
 from sbconsole.tui.repainting import retitle
@@ -46,6 +47,8 @@ class OverviewView(SnapshotView):
 
     _shown: tuple[Dashboard, FleetSnapshot] | None = None
     _was_settled = False
+    _runs: Sequence[JournalEntry] | None = None
+    _owed: Mapping[str, int] | None = None
 
     def compose(self) -> ComposeResult:
         yield _titled(RowTable(id="attention", classes="panel"), "Needs attention")
@@ -58,8 +61,11 @@ class OverviewView(SnapshotView):
             yield SelectionPanel(self._selected_address)
 
     def on_mount(self) -> None:
-        runs = self.query_one("#runs", RowTable)
-        follow_runs(runs, lambda entries: runs.show(_run_table(entries)))
+        follow_runs(self.query_one("#runs", RowTable), self._show_runs)
+
+    def _show_runs(self, entries: Sequence[JournalEntry]) -> None:
+        self._runs = entries
+        self.query_one("#runs", RowTable).show(_run_table(entries, self._owed))
 
     def show(self, report: Report, snapshot: FleetSnapshot, settled: bool) -> None:
         assert isinstance(report, Dashboard)
@@ -82,6 +88,10 @@ class OverviewView(SnapshotView):
         named.show(report.named)
         if (deepest := self.query_one("#deepest", RowTable)).display:
             deepest.show(_deepest(snapshot), settled=settled)
+        if (owed := owed_counts(snapshot)) != self._owed:
+            self._owed = owed
+            if self._runs:
+                self._show_runs(self._runs)
         self.query_one(SelectionPanel).redraw()
 
     def hints(self) -> Iterator[tuple[str, str]]:
@@ -212,9 +222,11 @@ def _deepest(snapshot: FleetSnapshot) -> Table[Entity]:
     return replace(table, columns=[replace(names, cell=lambda e: short(e.address)), *columns])
 
 
-def _run_table(entries: Sequence[JournalEntry]) -> Table[JournalEntry]:
+def _run_table(
+    entries: Sequence[JournalEntry], owed: Mapping[str, int] | None
+) -> Table[JournalEntry]:
     """Those in progress come first, whichever process runs them."""
-    table = run_table(sorted(entries, key=lambda entry: entry.status != "running"))
+    table = run_table(sorted(entries, key=lambda entry: entry.status != "running"), owed)
     wanted = ("STATUS", "COMMAND", "STARTED", "PROGRESS")
     columns = [
         replace(column, flexible=True) if column.title == "PROGRESS" else column
