@@ -9,11 +9,14 @@ import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 
+from sbconsole.amqp.message import Message
+from sbconsole.amqp.values import MalformedError
 from sbconsole.model.address import Address
 from sbconsole.model.encoding import from_json, to_json
-from sbconsole.model.errors import Rejected, ServiceError, StoreUnusable, Unfit
+from sbconsole.model.errors import ConsoleError, Rejected, ServiceError, StoreUnusable, Unfit
 from sbconsole.model.messages.routing import Route
 from sbconsole.model.messages.sequence_numbers import SequenceNumbers
 from sbconsole.operations.context import Context
@@ -101,21 +104,34 @@ class LedgerForwarder:
 
         await self._sender.send_all(copies, partial(self._send, self._sender, lines), on_rejected)
 
+    def prepare(self, items: Sequence[InFlightMessage]) -> None:
+        """Makes their copies ahead of `forward`, which will meet and handle any error."""
+        with suppress(ConsoleError, MalformedError):
+            lines, at = self._ledger.lines([item.number for item in items]), self._time_at_target()
+            for item in items:
+                if item.number in lines:
+                    item.copy = self._copy_of(item, lines[item.number], at)
+
+    def _copy_of(self, item: InFlightMessage, line: Line, at: datetime) -> Message:
+        outgoing = self._plan.outgoing(item.message)
+        return self._plan.prepare(outgoing, item.number, line.renamed, self._run.id, at)
+
+    def _time_at_target(self) -> datetime:
+        return self._context.service_time(namespaces_of(self._plan.request)[-1])
+
     async def _prepared(
         self, items: Sequence[InFlightMessage], lines: Mapping[int, Line]
     ) -> list[Copy]:
         plan, ready, declined = self._plan, [], {}
-        at = self._context.service_time(namespaces_of(plan.request)[-1])
+        at = self._time_at_target()
         for made, item in enumerate(items, 1):
             if made % COPIES_IN_A_TURN == 0:
                 await asyncio.sleep(0)
             try:
-                outgoing = plan.outgoing(item.message)
+                copy = item.copy or self._copy_of(item, lines[item.number], at)
             except Unfit as unfit:
                 declined[item] = str(unfit)
                 continue
-            renamed = lines[item.number].renamed
-            copy = plan.prepare(outgoing, item.number, renamed, self._run.id, at)
             if plan.route and plan.route.has_rules:  # The plan judged only a peek of it.
                 verdict = plan.verdict(item.message, copy)
                 if verdict.why_dropped or (verdict.fans_out and not plan.request.allow_fan_out):

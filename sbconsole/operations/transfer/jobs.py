@@ -294,17 +294,27 @@ class TransferJob:
         canary, watching = self._canary, None
         if canary and not forwarder.sent:
             await canary.mark_start()
-            await pump(source, forwarder, self._allowance(source, canary.size))
+            await self._pump(source, forwarder, canary.size)
             await canary.await_first(forwarder.sent)
         if canary:
             watching = asyncio.create_task(canary.keep_watching(lambda: forwarder.sent))
         try:
-            await pump(source, forwarder, self._allowance(source, sys.maxsize))
+            await self._pump(source, forwarder, sys.maxsize)
             if canary and forwarder.sent > canary.size:
                 await canary.look_again(lambda: forwarder.sent)
         finally:
             if watching:
                 watching.cancel()
+
+    async def _pump(self, source: LedgerSource, forwarder: _Forwarder, quota: int) -> None:
+        origin, ask_ahead, prepare = self._plan.entity_source, None, None
+        # Asking ahead holds a third batch, and only dead letters come to no harm from lost locks.
+        if isinstance(source, LockedSource) and origin and origin.is_dead_letters:
+            ask_ahead = None if self._run.rate_limit.rate else source.ask_ahead
+        if isinstance(forwarder, LedgerForwarder) and self._plan.sends_copies:
+            prepare = forwarder.prepare
+        allowance = self._allowance(source, quota)
+        await pump(source, forwarder, allowance, ask_ahead=ask_ahead, prepare=prepare)
 
     def _allowance(self, source: LedgerSource, quota: int) -> Allowance:
         run = self._run

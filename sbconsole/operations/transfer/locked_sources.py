@@ -71,7 +71,7 @@ class LockedSource(LedgerSource):
         if self._wanted <= 0 and not self._deferred:
             return None
         keeper = await self._keeper_with_room()
-        asked = min(count, self._wanted + self._in_the_way) if self._wanted > 0 else 0
+        asked = self._to_ask_for(count)
         deliveries = await self._receive(keeper, asked) if asked else []
         items = self._selected(keeper, deliveries)
         self._wanted -= len(items)
@@ -86,6 +86,16 @@ class LockedSource(LedgerSource):
         before = max((p.number for p in items), default=0) if self._wanted > 0 else _NO_LIMIT
         items += await _fetch_deferred(keeper, self._deferred, count, before)
         return sorted(items, key=lambda item: item.number)
+
+    async def ask_ahead(self, count: int) -> None:
+        """Asks for what the next `take` will, unless that must wait for credits or a new link."""
+        budget = await self._context.budget(self._source.address.namespace)
+        has_room = self._keepers and self._keepers[-1].room >= _LEAST_ROOM
+        if has_room and not (budget.rate or budget.delay) and (asked := self._to_ask_for(count)):
+            await self._keepers[-1].ask_ahead(asked)
+
+    def _to_ask_for(self, count: int) -> int:
+        return min(count, self._wanted + self._in_the_way) if self._wanted > 0 else 0
 
     async def _receive(self, keeper: LockKeeper, count: int) -> list[Delivery]:
         budget = await self._context.budget(self._source.address.namespace)

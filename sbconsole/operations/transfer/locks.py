@@ -56,6 +56,7 @@ class LockKeeper:
         self._locked_at: dict[Delivery, float] = {}
         self._turn = asyncio.Lock()  # a link reads and writes for one caller at a time
         self._is_sound = True
+        self._asked_ahead_at: float | None = None
         self._renewal_failure: ConsoleError | None = None
         self._received_at = self._session_locked_at = time.monotonic()
         self._renewing = asyncio.create_task(self._keep_renewing())
@@ -86,11 +87,20 @@ class LockKeeper:
             if self._renewal_failure:
                 raise self._renewal_failure
             self._before_locking()
-            asked_at, self._is_sound = time.monotonic(), False
+            asked_at, self._asked_ahead_at = self._asked_ahead_at or time.monotonic(), None
+            self._is_sound = False
             deliveries = await self._receiver.receive(min(count, self.room), wait)
             self._is_sound, self._received_at = True, time.monotonic()
         self._locked_at.update(dict.fromkeys(deliveries, asked_at))
         return deliveries
+
+    async def ask_ahead(self, count: int) -> None:
+        """Has these sent now, for the `receive` that follows, which also reports any failure."""
+        async with self._turn:
+            with suppress(ConsoleError):
+                self._before_locking()
+                self._asked_ahead_at = self._received_at = time.monotonic()
+                await self._receiver.ask_ahead(min(count, self.room))
 
     async def receive_deferred(self, sequence_number: int) -> Delivery:
         async with self._turn:

@@ -35,6 +35,8 @@ class InFlightMessage:
     message: Message
     handle: Any = None
     """Whatever the source needs in order to settle it."""
+    copy: Message | None = None
+    """Its copy, if the forwarder has made that ahead of time."""
     disposition: Disposition = Disposition.UNDECIDED
     reason: str = ""
     cause: str = ""
@@ -79,12 +81,29 @@ async def pump(
     source: Source,
     forwarder: Forwarder,
     allowance: Allowance,
+    *,
+    ask_ahead: Callable[[int], Awaitable[None]] | None = None,
     prepare: Callable[[Sequence[InFlightMessage]], None] | None = None,
 ) -> None:
-    """`prepare` is given the next batch in parts, for as long as a send is being waited for."""
+    """The options put the wait for a send to use.
 
-    async def take(just_taken: int) -> list[InFlightMessage] | None:
-        count = await allowance(just_taken)
+    `ask_ahead` is told the next batch's size before a settlement, so that both share a round trip.
+    `prepare` is then given that batch in parts, until the send is answered.
+    """
+
+    async def settle_and_take(
+        delivered: list[InFlightMessage], just_taken: int
+    ) -> list[InFlightMessage] | None:
+        if ask_ahead:
+            if count := await allowance(just_taken):
+                await ask_ahead(count)
+            await source.settle(delivered)
+        else:
+            await source.settle(delivered)
+            count = await allowance(just_taken)
+        return await take(count)
+
+    async def take(count: int | None) -> list[InFlightMessage] | None:
         return None if count is None else await source.take(count) if count else []
 
     async def forward(items: list[InFlightMessage]) -> None:
@@ -93,12 +112,11 @@ async def pump(
             await forwarder.forward(items)
 
     delivered: list[InFlightMessage] = []
-    batch = await take(0)
+    batch = await take(await allowance(0))
     while batch is not None:
         forwarding = asyncio.ensure_future(forward(batch))
         try:
-            await source.settle(delivered)
-            following = await take(len(batch))
+            following = await settle_and_take(delivered, len(batch))
             for start in range(0, len(following or ()), COPIES_IN_A_TURN):
                 if prepare and following and not forwarding.done():
                     prepare(following[start : start + COPIES_IN_A_TURN])

@@ -43,6 +43,21 @@ def test_a_move_that_must_stop_counts_no_delivery(sandbox, cli, queues):
     assert sandbox.ids("west/q") == IDS
 
 
+def test_a_replay_that_must_stop_gives_back_what_it_asked_for_ahead(sandbox, cli):
+    sandbox.queue("east/q")
+    sandbox.queue("west/q")
+    sandbox.seed_dead("east/q", len(IDS))
+    around_send(sandbox, "west/q", lambda: sandbox.update("west/q", status="SendDisabled"))
+
+    cli("replay east/q --to west/q --yes", expect=4)
+
+    wait_until(lambda: not sandbox.entity("east/q").dead_letters.locked_count)
+    assert sandbox.ids("east/q", dlq=True) == IDS[100:]
+    sandbox.update("west/q", status="Active")
+    assert cli.json("journal resume --last --yes")["possible_duplicates"] == []
+    assert sandbox.ids("west/q") == IDS
+
+
 def test_what_lost_locks_dead_letter_is_not_called_consumed(sandbox, cli, queues):
     def let_every_lock_expire():
         sandbox.entity("east/q").active.receive(len(IDS))
