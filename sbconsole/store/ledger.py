@@ -216,6 +216,13 @@ class Ledger:
                     [(reason, number) for number, reason in reasons.items()],
                 )
 
+    def decline(self, reasons: Mapping[int, str]) -> None:
+        """Leaves them, and doubts any whose copy an earlier try may have stored."""
+        if reasons:
+            begun = self._select("number", f"{_BEGUN} AND number {_IN}", _array(reasons))
+            self.doubt([number for (number,) in begun])
+            self.leave(reasons)
+
     def counts(self) -> dict[MessageStage, int]:
         found = dict(self._select("stage, count(*)", "1 GROUP BY stage"))
         return {stage: found.get(stage, 0) for stage in MessageStage}
@@ -241,9 +248,9 @@ class Ledger:
         """Those whose copy is or may be stored, and whose original was not removed."""
         return SequenceNumbers.of(number for (number,) in self._select("number", _BEGUN))
 
-    def begun_or_left_for(self, reasons: Collection[str]) -> list[Line]:
-        """The lines of those that are in both places, or were left for one of these reasons."""
-        condition = f"({_BEGUN} OR reason {_IN})"
+    def perhaps_copied(self, reasons: Collection[str]) -> list[Line]:
+        """Those that were not removed, and are begun, doubted, or left for one of these reasons."""
+        condition = f"stage < {MessageStage.REMOVED:d} AND ({_BEGUN} OR doubtful OR reason {_IN})"
         return [Line(*row) for row in self._select(_LINE, condition, _array(reasons))]
 
     def admitted(self) -> SequenceNumbers:

@@ -18,11 +18,6 @@ from sbconsole.operations.transfer.requests import TransferPlan, from_journal
 from sbconsole.store.ledger import Ledger, MessageStage
 
 _SURELY = (missing.COPIED_AND_DEAD, missing.COPIED_AND_DEFERRED, missing.COPIED_AND_HIDDEN)
-_PERHAPS = (
-    missing.PERHAPS_COPIED_AND_DEAD,
-    missing.PERHAPS_COPIED_AND_DEFERRED,
-    missing.PERHAPS_COPIED_AND_HIDDEN,
-)
 
 
 class EarlierCopy(NamedTuple):
@@ -50,7 +45,7 @@ class EarlierCopies:
                     self._add(run, ledger)
 
     def _add(self, run: str, ledger: Ledger) -> None:
-        if not (lines := ledger.begun_or_left_for((*_SURELY, *_PERHAPS))):
+        if not (lines := ledger.perhaps_copied((*_SURELY, missing.PERHAPS_COPIED_AND_DEAD))):
             return
         plan = from_journal(ledger.stored_plan, TransferPlan)
         if plan.sends_copies and plan.newest:

@@ -223,4 +223,4 @@ class LedgerForwarder:
     def _leave(self, reasons: Mapping[InFlightMessage, str]) -> None:
         for item, reason in reasons.items():
             item.decline(reason)
-        self._ledger.leave({item.number: reason for item, reason in reasons.items()})
+        self._ledger.decline({item.number: reason for item, reason in reasons.items()})

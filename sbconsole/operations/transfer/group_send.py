@@ -247,7 +247,7 @@ class GroupForwarder:
         self.ledger.mark(unsent - doubted - answers.unanswered, MessageStage.WAITING)
         if not self.failures:  # While a side is away, it may yet take what the other refused.
             refusals = answers.refusals.items()
-            self.ledger.leave({i.number: str(why) for i, why in refusals if i.number in unsent})
+            self.ledger.decline({i.number: str(why) for i, why in refusals if i.number in unsent})
         for item, count in answers.stored.items():
             item.disposition = Disposition.DELIVERED if count else Disposition.DECLINED
             self.single_copies += self._to_all and 0 < count < len(self.sides)

@@ -19,11 +19,11 @@ COPIED_AND_DEAD = (
 )
 PERHAPS_COPIED_AND_DEAD = "its copy may have been stored, and the original was dead-lettered"
 COPIED_AND_DEFERRED = "it was copied, but then a consumer deferred the original"
-PERHAPS_COPIED_AND_DEFERRED = "its copy may have been stored, and a consumer deferred the original"
+_PERHAPS_COPIED_AND_DEFERRED = "its copy may have been stored, and a consumer deferred the original"
 
 _HIDDEN = "cannot be received or peeked: a consumer may have taken it, or may hold it"
 COPIED_AND_HIDDEN = f"it was copied, but the original {_HIDDEN}"
-PERHAPS_COPIED_AND_HIDDEN = f"its copy may have been stored, and the original {_HIDDEN}"
+_PERHAPS_COPIED_AND_HIDDEN = f"its copy may have been stored, and the original {_HIDDEN}"
 
 _PERHAPS_CONSUMED = "it is gone, but its removal was not confirmed: a consumer may have taken it"
 _NOT_DELIVERED = "it was not delivered: another receiver holds it, or it expired"
@@ -34,12 +34,12 @@ _DEAD_LETTERED = {
 }
 _DEFERRED = {
     MessageStage.WAITING: "a consumer deferred it meanwhile",
-    MessageStage.JOURNALLED: PERHAPS_COPIED_AND_DEFERRED,
+    MessageStage.JOURNALLED: _PERHAPS_COPIED_AND_DEFERRED,
     MessageStage.SENT: COPIED_AND_DEFERRED,
 }
 _OUT_OF_SIGHT = {
     MessageStage.WAITING: f"it {_HIDDEN}",
-    MessageStage.JOURNALLED: PERHAPS_COPIED_AND_HIDDEN,
+    MessageStage.JOURNALLED: _PERHAPS_COPIED_AND_HIDDEN,
     MessageStage.SENT: COPIED_AND_HIDDEN,
 }
 

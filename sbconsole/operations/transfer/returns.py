@@ -156,5 +156,5 @@ class ReturnForwarder:
             if (home := self._request.home_of(item.message)) in self._homes:
                 return home
         item.decline("once received, it named a home that the plan did not list")
-        self._ledger.leave({item.number: item.reason})
+        self._ledger.decline({item.number: item.reason})
         return None

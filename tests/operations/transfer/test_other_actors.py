@@ -111,6 +111,23 @@ def test_originals_that_a_consumer_may_have_taken_are_named(sandbox, cli, sessio
     assert (result["moved"], result["possible_duplicates"]) == (5, [1, 2, 3, 4, 5])
 
 
+def test_a_message_that_stays_behind_a_gap_is_named_if_its_copy_may_be_stored(sandbox, cli):
+    sandbox.queue("east/q")
+    sandbox.queue("west/q")
+    sandbox.seed_dead("east/q", [message(id=name, session="s") for name in IDS[:2]])
+    around_send(sandbox, "west/q", after=lambda: sandbox.fault("west", "outage"), nth=1)
+    sandbox.fault("west", "lose-ack")
+    cli("replay east/q --to west/q --timeout 0.5 --yes", expect=6)
+    sandbox.fault("west", "heal")
+    sandbox.run(sandbox.entity("east/q").dead_letters.receive, 1, delete=True)
+
+    result = cli.json("journal resume --last --yes", expect=4)
+
+    assert (left_numbers(result, "earlier in its session"), sandbox.ids("west/q")) == ({2}, IDS[:2])
+    assert result["possible_duplicates"] == [1, 2]
+    assert "may already" in cli.json("replay east/q --dry-run")["warnings"][0]
+
+
 def test_a_purge_does_not_claim_what_a_consumer_took(sandbox, cli):
     sandbox.queue("east/q", lock_duration=1)
     sandbox.seed("east/q", 5)
