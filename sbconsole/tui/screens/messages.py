@@ -7,20 +7,13 @@ from functools import partial
 
 from textual.actions import SkipAction
 from textual.app import ComposeResult
-from textual.containers import Horizontal
 
 from sbconsole.amqp.message import Message, MessageState
-from sbconsole.commands.messages.views import (
-    dead_letter_command,
-    inner_blocks,
-    message_blocks,
-    message_table,
-)
+from sbconsole.commands.messages.views import dead_letter_command, message_blocks, message_table
 from sbconsole.commands.parser import Invocation, parse_line
 from sbconsole.commands.plugins.loading import installed
 from sbconsole.model.address import MessageSource
 from sbconsole.model.errors import BadInput, ConsoleError
-from sbconsole.model.messages.bodies import read_body
 from sbconsole.model.messages.records import show_value
 from sbconsole.model.messages.sequence_numbers import SequenceNumbers
 from sbconsole.model.messages.window import Window
@@ -31,8 +24,7 @@ from sbconsole.tui.jobs import explain
 from sbconsole.tui.screens.marking import Chosen, MarkingView
 from sbconsole.tui.screens.view import ResultView
 from sbconsole.tui.text import safe
-from sbconsole.tui.widgets.blocks import BlockText, Scroller
-from sbconsole.tui.widgets.body import BodyView
+from sbconsole.tui.widgets.message_panes import MessagePanes
 from sbconsole.tui.widgets.table import RowTable
 
 _READ_AHEAD = 100  # rows beyond the cursor
@@ -41,29 +33,6 @@ _MOST_BYTES = 50_000_000
 _LONGEST_CELL = 80
 _NEWEST = 250  # that End reads
 _BEFORE_FOLLOWING = 20
-
-
-class MessagePanes(Horizontal):
-    """One message: its body, and its envelope and properties."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.body = BodyView()
-        self._text = BlockText()
-        self._envelope = Scroller(self._text, classes="panel envelope")
-        self.message: Message | None = None
-        self.display = False
-
-    def compose(self) -> ComposeResult:
-        yield from (self.body, self._envelope)
-
-    def show(self, message: Message | None) -> None:
-        self.display = message is not None
-        before, self.message = self.message, message
-        if message is not None and message is not before:
-            self.body.show(read_body(message, installed().decoders))
-            self._text.show([*message_blocks(message)[:-1], *inner_blocks(message)])
-            self._envelope.border_title = safe(f"Message {message.sequence_number}")
 
 
 class _MessageKeys(MarkingView):

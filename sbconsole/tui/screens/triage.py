@@ -4,44 +4,32 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from textual.actions import SkipAction
-from textual.app import ComposeResult
 
+from sbconsole.amqp.message import Message
 from sbconsole.commands.dispatch import own_arguments
 from sbconsole.commands.messages.views import dead_letter_command
 from sbconsole.commands.parser import Invocation, parse_line
 from sbconsole.model.address import Address
 from sbconsole.model.errors import BadInput
 from sbconsole.model.messages.triage import TriageGroup
-from sbconsole.model.report.blocks import Block, Report, Result, Table
 from sbconsole.model.text import command_line
 from sbconsole.tui.screens.marking import Chosen, MarkingView
-from sbconsole.tui.screens.messages import MessagePanes
-from sbconsole.tui.screens.view import ResultView
-from sbconsole.tui.text import safe
-from sbconsole.tui.widgets.table import RowTable
+from sbconsole.tui.screens.table_over_message import TableOverMessage
 
 _CHANGES = ("replay", "return", "delete")
 
 
-class TriageView(MarkingView, ResultView):
+class TriageView(TableOverMessage, MarkingView):
     """Several marked groups become one filter, and so one plan."""
+
+    is_markable = True
 
     def __init__(self, invocation: Invocation) -> None:
         super().__init__(invocation)
-        self._groups = RowTable(classes="panel", markable=True)
-        self._panes = MessagePanes()
-        self._table: Table[TriageGroup] = Table([], [])
         self._arguments = own_arguments(self.command, invocation)
 
-    def compose(self) -> ComposeResult:
-        yield from (self._groups, self._panes)
-
-    async def show(self, result: Result) -> None:
-        assert isinstance(result, Report)
-        self._show(result, settled=True)
-
-    def show_so_far(self, report: Report) -> None:
-        self._show(report, settled=False)
+    def message_of(self, row: TriageGroup) -> Message | None:
+        return row.sample
 
     @property
     def chosen(self) -> Chosen | None:
@@ -52,7 +40,7 @@ class TriageView(MarkingView, ResultView):
     @property
     def actions(self) -> Mapping[str, str]:
         """Those that are one command line. The others get a plan for each entity, in turn."""
-        actions = dict(self._groups.actions) if self._groups.row_count and not self.error else {}
+        actions = dict(self._rows.actions) if self._rows.row_count and not self.error else {}
         actions |= super().actions
         for action in _CHANGES:
             lines = self._lines(action)
@@ -60,20 +48,13 @@ class TriageView(MarkingView, ResultView):
             actions |= {action: lines[0]} if len(lines) == 1 else {}
         return actions
 
-    @property
-    def blocks(self) -> Sequence[Block]:
-        return super().blocks if self.error else [self._groups.as_shown()]
-
     def hints(self) -> Iterator[tuple[str, str]]:
-        if self._groups.row_count:
+        if self._rows.row_count:
             opens = "peek" if self.actions.get("open") == self.actions.get("peek") else "by entity"
             back = "return" if self._arguments["active"] else "replay"
             yield from [("open", opens), ("mark", "mark"), (back, back), ("patch", "patch")]
             yield from self.marking_hints() if self.chosen else [("delete", "delete")]
         yield from (hint for hint in super().hints() if hint[0] != "peek")
-
-    def on_row_table_highlighted(self) -> None:
-        self._panes.show(self._groups.selected.sample if self._groups.row_count else None)
 
     def do_edit_message(self) -> None:
         raise BadInput("Messages are edited one by one. Open the group, and mark them there.")
@@ -93,20 +74,18 @@ class TriageView(MarkingView, ResultView):
             self._chosen_to("dead-letter")
         super().do_dead_letter()
 
-    def do_fold(self) -> None:
-        self._panes.body.do_fold()
-
     @property
     def _targets(self) -> list[TriageGroup]:
-        groups = self._groups
+        groups = self._rows
         return (
             [] if self.error or not groups.row_count else list(groups.marked or [groups.selected])
         )
 
     def _selectors(self, groups: Sequence[TriageGroup]) -> dict[str, str]:
         """A group's own `peek` line has its filter, and whatever else narrowed the triage."""
-        assert self._table.actions
-        lines = [shlex.split(self._table.actions(group)["peek"]) for group in groups]
+        actions_of = self._rows.as_shown().actions
+        assert actions_of
+        lines = [shlex.split(actions_of(group)["peek"]) for group in groups]
         options = [words[words.index("--where") :] for words in lines]
         selectors = dict(zip(options[0][::2], options[0][1::2], strict=True))
         if len(options) > 1:
@@ -156,9 +135,3 @@ class TriageView(MarkingView, ResultView):
         if (count := len(self._chosen_by_source())) > 1:
             raise BadInput(f"These lie in {count:,} entities. Choose one entity's group to {verb}.")
         return super()._chosen_to(verb)
-
-    def _show(self, report: Report, *, settled: bool) -> None:
-        self._table = next(block for block in report.blocks if isinstance(block, Table))
-        self._groups.border_title = safe(self._table.title)
-        self._groups.show(self._table, settled=settled)
-        self.on_row_table_highlighted()
