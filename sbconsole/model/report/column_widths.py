@@ -1,5 +1,6 @@
 """Fitting a table's columns into a width."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from sbconsole.model.report.blocks import Column
 GAP = 2
 _COMFORTABLE = 34  # a flexible column gives up this much room before any column is dropped
 _NARROWEST = 10
+_HYPHENATED = re.compile(r" *[\w.-]+(-[\w.]+)", re.ASCII)
 
 
 def fit(columns: Sequence[Column[Any]], wanted: Sequence[int], room: int) -> dict[int, int]:
@@ -37,9 +39,25 @@ def pad(text: str, width: int, *, right: bool = False) -> str:
     """Exactly `width` cells wide, with an ellipsis if it was cut."""
     spare = width - cell_len(text)
     if spare < 0 and "/" in text and " " not in text and text.isascii():
-        # An address loses its middle, since its end is what tells it from its neighbours.
-        tail = min(len(text) - text.rindex("/"), width * 2 // 3)
-        return f"{text[: width - tail - 1]}…{text[len(text) - tail :]}"
+        return _cut_address(text, width)
+    if spare < 0 and (name := _HYPHENATED.fullmatch(text)):  # as in ledger-east and ledger-west
+        return _without_middle(text, width, min(len(name[1]), width * 2 // 3))
     if spare < 0:
         return set_cell_size(text, width - 1) + "…"
     return " " * spare + text if right else text + " " * spare
+
+
+def _cut_address(address: str, width: int) -> str:
+    """It keeps the ends of its namespace and of its path, which tell it from its neighbours."""
+    namespace, _, path = address.partition("/")
+    tail = min(len(address) - address.rindex("/"), width * 2 // 3)
+    if len(namespace) + tail < width or width < _NARROWEST:
+        return _without_middle(address, width, tail)
+    room = min(len(namespace), max(width // 2, width - len(path) - 1))
+    rest = width - room - 1
+    head = _without_middle(namespace, room, room * 2 // 3)
+    return f"{head}/{_without_middle(path, rest, min(tail - 1, rest * 2 // 3))}"
+
+
+def _without_middle(text: str, width: int, tail: int) -> str:
+    return text if len(text) <= width else f"{text[: width - tail - 1]}…{text[len(text) - tail :]}"
