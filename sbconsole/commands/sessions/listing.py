@@ -98,7 +98,7 @@ def _report(context: Context, survey: SessionSurvey) -> Report:
             if any(getattr(s, k) for s in sessions)
         ),
         Column("OLDEST", lambda s: show_duration(waited(s)) if s.active else "", True, sort=waited),
-        Column("DELIVERIES", deliveries, True, sort=lambda s: s.head_deliveries or 0),
+        Column("DELIVERY COUNT", deliveries, True, sort=lambda s: s.head_deliveries or 0),
         Column("NEXT MESSAGE", head, flexible=True),
     ]
     table = Table(

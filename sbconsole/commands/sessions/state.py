@@ -184,7 +184,7 @@ def _plan(
         Column("SESSION", lambda session: shown(session.session_id) or '""', flexible=True),
         Column("ACTIVE", active, numeric=True),
         Column("OLDEST", lambda session: session.oldest_at or ""),
-        Column("DELIVERIES", lambda s: s.head_deliveries if s.active else "", numeric=True),
+        Column("DELIVERY COUNT", lambda s: s.head_deliveries if s.active else "", numeric=True),
     ]
     whose = "the session's" if len(ids) == 1 else "each session's"
     lock = f"This takes {whose} lock for a moment, and no consumer can have it meanwhile."

@@ -348,7 +348,7 @@ def _telling_columns(messages: Sequence[Message]) -> Iterator[Column[Message]]:
     if any(message.scheduled_at for message in messages):
         yield Column("DUE", lambda message: message.scheduled_at or "")
     if any(message.header.delivery_count for message in messages):
-        yield Column("DELIVERIES", _deliveries, numeric=True, optional=True)
+        yield Column("DELIVERY COUNT", _deliveries, numeric=True, optional=True)
 
 
 def _deliveries(message: Message) -> int:
