@@ -7,11 +7,16 @@ from sbconsole.model.address import Address
 from sbconsole.model.fleet.pairs import Pair
 from sbconsole.model.fleet.readings import Health
 from sbconsole.model.replication.lag import namespace_of
-from sbconsole.model.replication.topology import Topology
+from sbconsole.model.replication.topology import Pattern, Topology
 from sbconsole.model.report.blocks import Tone, Toned, show_cell
 from sbconsole.model.report.diagrams import Figure
 from sbconsole.operations.monitor.failovers import FailedOver, LeftState, failed_over
 from sbconsole.operations.monitor.snapshot import FleetSnapshot
+
+_SENDERS: dict[str, str] = {
+    Pattern.SENDER_ACTIVE: "Your applications send each message to every side.",
+    Pattern.SENDER_PASSIVE: "Your applications send to one side, and to the next if that fails.",
+}
 
 
 class SideRole(Enum):
@@ -80,7 +85,10 @@ def sides_of(snapshot: FleetSnapshot, figure: Figure) -> dict[str, Side]:
         sides = {end: end.rpartition("@")[2] for end in ends}
         paired = (pair.primary, pair.secondary)
         roles = {e: pair_role(snapshot, pair, s) for e, s in sides.items() if s in paired}
-    return {end: Side(roles.get(end), _holds(snapshot, end, roles.get(end))) for end in ends}
+    found = {end: Side(roles.get(end), _holds(snapshot, end, roles.get(end))) for end in ends}
+    if habit := _SENDERS.get(figure.scheme):
+        found |= {edge.source: Side(None, habit) for edge in figure.edges}
+    return found
 
 
 def _fault(snapshot: FleetSnapshot, member: Address) -> SideRole | None:

@@ -11,6 +11,7 @@ from sbconsole.model.report.blocks import Tone
 from sbconsole.model.report.column_widths import pad
 from sbconsole.model.report.diagrams import Edge, Figure, short
 from sbconsole.model.text import printable
+from sbconsole.tui.text import wrap
 
 Line = list[tuple[str, str]]
 """Pieces of text, each with its role."""
@@ -29,7 +30,9 @@ class _Span(NamedTuple):
 
 
 def height_of(figure: Figure) -> int:
-    return 2 + bool(figure.banner) + len(_spans(figure)) * BOX_HEIGHT + len(_notes(figure))
+    spans = _spans(figure)
+    rows = len(spans) if _is_two_sided(spans) else sum(map(len, _outgoing(figure).values()))
+    return 2 + bool(figure.banner) + rows * BOX_HEIGHT + len(_notes(figure))
 
 
 def draw(figure: Figure, sides: Mapping[str, Side], width: int, *, is_selected: bool) -> list[Line]:
@@ -41,12 +44,10 @@ def draw(figure: Figure, sides: Mapping[str, Side], width: int, *, is_selected: 
     lines: list[Line] = []
     if banner := figure.banner:
         lines.append([(pad(printable(str(banner.value)), inside), banner.tone)])
-    for source, group in groupby(spans, key=lambda span: span.there.source):
-        own = list(group)
-        left = _box(source, sides[source], box, len(own) * BOX_HEIGHT)
-        right = (s for t, _ in own for s in _box(t.target, sides[t.target], box, BOX_HEIGHT))
-        arrows = (line for span in own for line in _arrows(span, inside - 2 * box))
-        lines += ([*a, *b, *c] for a, b, c in zip(left, arrows, right, strict=True))
+    if _is_two_sided(spans):
+        lines += _box_to_box(spans, sides, box, inside)
+    else:
+        lines += _box_to_name(figure, sides, box, inside)
     lines += ([(pad(printable(note), inside), tone)] for note, tone in _notes(figure))
     title = _cut("▸ " * is_selected + figure.title, width - 6)
     return [
@@ -68,6 +69,53 @@ def _spans(figure: Figure) -> list[_Span]:
     return spans
 
 
+def _is_two_sided(spans: Sequence[_Span]) -> bool:
+    """Whether each end needs only one box, on the left or on the right. In a mesh it does not."""
+    sources = [source for source, _ in groupby(span.there.source for span in spans)]
+    boxes = [*sources, *(span.there.target for span in spans)]
+    return len(set(boxes)) == len(boxes)
+
+
+def _outgoing(figure: Figure) -> dict[str, list[tuple[Edge, Edge | None]]]:
+    """Each source's edges, in twos, since a box's height has room for two arrows."""
+    edges: dict[str, list[Edge]] = {}
+    for edge in figure.edges:
+        edges.setdefault(edge.source, []).append(edge)
+    return {
+        source: [(own[n], own[n + 1] if n + 1 < len(own) else None) for n in range(0, len(own), 2)]
+        for source, own in edges.items()
+    }
+
+
+def _box_to_box(
+    spans: Sequence[_Span], sides: Mapping[str, Side], box: int, width: int
+) -> Iterator[Line]:
+    for source, group in groupby(spans, key=lambda span: span.there.source):
+        own = list(group)
+        left = _box(source, sides[source], box, len(own) * BOX_HEIGHT)
+        right = (s for t, _ in own for s in _box(t.target, sides[t.target], box, BOX_HEIGHT))
+        arrows = (line for span in own for line in _arrows(*span, width - 2 * box, "◀─"))
+        yield from ([*a, *b, *c] for a, b, c in zip(left, arrows, right, strict=True))
+
+
+def _box_to_name(figure: Figure, sides: Mapping[str, Side], box: int, width: int) -> Iterator[Line]:
+    """Each source has one box, and its arrows end in the names of their targets."""
+    outgoing = _outgoing(figure)
+
+    def name(edge: Edge | None) -> Line:
+        if edge is None:
+            return [(" " * box, Tone.PLAIN)]
+        role = None if edge.target in outgoing else sides[edge.target].role
+        tone = role.value.tone if role else Tone.PLAIN
+        return [(" ", tone), (pad(printable(short(edge.target)), box - 1), tone)]
+
+    for source, twos in outgoing.items():
+        left = _box(source, sides[source], box, len(twos) * BOX_HEIGHT)
+        right = (name(edge) for two in twos for edge in (None, *two, None))
+        arrows = (line for two in twos for line in _arrows(*two, width - 2 * box, "─▶"))
+        yield from ([*a, *b, *c] for a, b, c in zip(left, arrows, right, strict=True))
+
+
 def _notes(figure: Figure) -> list[tuple[str, Tone]]:
     notes = (
         (edge.note, Tone.MUTED if edge.tone is Tone.PLAIN else edge.tone) for edge in figure.edges
@@ -85,29 +133,31 @@ def _box(name: str, side: Side, width: int, height: int) -> Iterator[Line]:
     title = _cut(short(name), width - 4)
     rest = across * (width - 4 - cell_len(title))
     yield [(f"{top_left} ", tone), (title, "heading"), (f" {rest}{top_right}", tone)]
-    texts = [text for text in ((str(words), tone), (side.holds, Tone.PLAIN)) if text[0]]
+    if side.role:
+        texts = [(str(words), tone), (side.holds, Tone.PLAIN)]
+    else:
+        texts = [(line, Tone.PLAIN) for line in wrap(side.holds, width - 4)[: height - 2]]
     for text, role in [*texts, *[("", tone)] * (height - 2 - len(texts))]:
         yield [(f"{down} ", tone), (pad(text, width - 3), role), (down, tone)]
     yield [(f"{bottom_left}{across * (width - 2)}{bottom_right}", tone)]
 
 
-def _arrows(span: _Span, width: int) -> Sequence[Line]:
+def _arrows(upper: Edge, lower: Edge | None, width: int, lower_ends: str) -> Sequence[Line]:
     """Each arrow carries its figures, and its state is written beside it."""
-    there, back = span
     blank: Line = [(" " * width, Tone.PLAIN)]
     return [
-        _state(there, width),
-        _arrow(there, width, "─", "▶"),
-        _arrow(back, width, "◀", "─") if back else blank,
-        _state(back, width) if back else blank,
+        _state(upper, width),
+        _arrow(upper, width, "─▶"),
+        _arrow(lower, width, lower_ends) if lower else blank,
+        _state(lower, width) if lower else blank,
     ]
 
 
-def _arrow(edge: Edge, width: int, start: str, end: str) -> Line:
+def _arrow(edge: Edge, width: int, ends: str) -> Line:
     words = f" {_cut(edge.label or edge.state, width - 4)} "
     spare, ink = width - 2 - cell_len(words), "chart" if edge.tone is Tone.PLAIN else edge.tone
     before, after = "─" * (spare // 2), "─" * (spare - spare // 2)
-    return [(start + before, ink), (words, edge.tone), (after + end, ink)]
+    return [(ends[0] + before, ink), (words, edge.tone), (after + ends[1], ink)]
 
 
 def _state(edge: Edge, width: int) -> Line:

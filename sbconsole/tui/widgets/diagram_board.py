@@ -53,7 +53,8 @@ class DiagramBoard(ScrollView, can_focus=True, inherit_bindings=False):
         self._lay_out(reveal=has_moved)
 
     def on_resize(self) -> None:
-        self._lay_out(reveal=False)
+        """With the focus, it is being scrolled by hand."""
+        self._lay_out(reveal=not self.has_focus)
 
     def on_click(self, event: events.Click) -> None:
         for region, figure in self._places:
