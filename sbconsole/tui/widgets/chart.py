@@ -31,6 +31,7 @@ _HOUR, _DAY = 3_600, 86_400
 _TICK_EVERY = (600, 900, 1_800, _HOUR, 2 * _HOUR, 3 * _HOUR, 6 * _HOUR, 12 * _HOUR, _DAY)
 _ROOM_FOR_A_TIME, _ROOM_FOR_A_DATE = 8, 11  # columns
 _NARROWEST, _LOWEST = 20, 5
+_MOSTLY = 0.75  # of a chart's width
 
 
 class Mark(NamedTuple):
@@ -88,7 +89,7 @@ class TimeChart(Widget):
         yield _heading(plot)
         if width >= _NARROWEST and height >= _LOWEST:
             *rows, axis, times = draw(plot, width, height - 1, "*" if self.app.ascii else "braille")
-            yield from (_inked(row, plot.role) for row in _filled(rows))
+            yield from (_inked(row, plot.role) for row in _shaded(rows, plot))
             yield from (_marked(axis, plot), safe(times, "muted"))
 
 
@@ -164,6 +165,23 @@ def _heading(plot: Plot) -> Content:
         safe("" if latest is None else f"  {latest:,.0f}"),
         safe(f"  peak {max(plot.values):,.0f}", "muted"),
     )
+
+
+def _shaded(rows: Sequence[str], plot: Plot) -> list[str]:
+    """Says so where the readings begin late. A few of them, if filled, would look like a spike."""
+    first = next((at for at, value in plot.points if value is not None), plot.start)
+    unknown = min(1, (first - plot.start) / (plot.end - plot.start))
+    shaded = list(rows if unknown > _MOSTLY else _filled(rows))
+    left, middle = _SCALE_WIDTH + 1, (len(rows) - 1) // 2
+    room = int(unknown * (len(rows[middle]) - left)) - 1
+    form = "%b %d" if plot.end - first > _DAY else "%H:%M"
+    since = datetime.fromtimestamp(first, UTC).strftime(form)
+    for words in (f"no readings before {since}", "no readings"):
+        if len(words) + 2 <= room:
+            row = shaded[middle]
+            shaded[middle] = row[:left] + words.center(room) + row[left + room :]
+            break
+    return shaded
 
 
 def _filled(rows: Iterable[str]) -> Iterator[str]:
