@@ -77,11 +77,11 @@ def width_of(line: Iterable[Span]) -> int:
 
 
 def wrap(text: str, width: int) -> list[str]:
-    """Keeps the indentation, and breaks inside a word only if it is wider than a line."""
+    """Keeps the indentation, a list's too. It breaks only a word that is wider than a line."""
     if cell_len(text) <= width:
         return [text]
     width = max(width, 8)
-    indent = " " * min(len(text) - len(text.lstrip(" ")), width // 2)
+    indent = " " * min(len(text) - len(text.lstrip(" ").removeprefix("- ")), width // 2)
     parts = textwrap.wrap(
         text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )

@@ -120,12 +120,13 @@ class View(Widget):
         """Actions and their labels. The last are dropped from a narrow footer."""
         actions, table = self.actions, self.table
         has_rows = bool(table and table.row_count)
-        if "open" in actions:
-            yield "open", self._verb(actions["open"])
+        if opens := actions.get("open", ""):
+            yield "open", self._verb(opens)
         elif has_rows:
             yield "open", "read"
         for action in KEY_GROUPS["The selected row"]:
-            if action in actions and action != "open":
+            is_as_enter = actions.get(action) == opens and action == self._verb(opens)
+            if action in actions and action != "open" and not is_as_enter:
                 yield action, action.replace("-", " ")
         if self._takes_where:
             yield "where", "where"

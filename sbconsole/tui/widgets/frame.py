@@ -127,7 +127,7 @@ class NotesBar(_Strip):
 
 
 class Breadcrumbs(_Strip):
-    """The views behind this one, its whole command line, and its state."""
+    """The tab, the views behind this one, its whole command line, and its state."""
 
     _views: Sequence[View] = ()
 
@@ -147,9 +147,11 @@ class Breadcrumbs(_Strip):
         ]
         right = Content.assemble(*(safe(f" {text} ", role) for text, role in states if text))
         last = safe(f"{without_secrets(view.line)} ", "heading")
-        lines = [without_secrets(earlier.line) for earlier in behind]
-        for trail in (lines, [line.split()[0] for line in lines], ["…"] * bool(behind)):
-            left = safe(" " + "".join(f"{crumb} › " for crumb in trail), "muted") + last
+        tab, lines = self._views[0].title, [without_secrets(opened.line) for opened in behind[1:]]
+        alone = "" if view.line.startswith(tab.lower()) else f"{tab}: "
+        for trail in ([tab, *lines], [tab, *(line.split()[0] for line in lines)], ["…"]):
+            crumbs = "".join(f"{crumb} › " for crumb in trail) if behind else alone
+            left = safe(f" {crumbs}", "muted") + last
             if left.cell_length + right.cell_length <= width:
                 break
         return _spread(left, right, width)
