@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.command import CommandPalette, Hit, Hits, Provider, SearchIcon
-from textual.content import Content
+from textual.command import CommandInput, CommandPalette, Hit, Hits, Provider, SearchIcon
 
 from sbconsole.commands.registry import Risk, Type
 from sbconsole.config.console import BINDINGS, KEY_GROUPS
+from sbconsole.model.report.diagrams import short
 from sbconsole.model.text import command_line, without_secrets
 from sbconsole.tui.text import safe
 from sbconsole.tui.widgets.frame import KeyBar
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _MOST = 40  # hits from each provider; more typing narrows them
 _WIDEST = 104  # inside the frame that shell.tcss draws
+_LABEL_WIDTH = 31
 _WORD = re.compile(r"[^\W\d_]+")
 _NEAR = 0.75
 _OWN_ACTIONS = (*KEY_GROUPS["Tabs"], *KEY_GROUPS["This view"], "help", "quit")
@@ -98,8 +99,10 @@ class _Entries(Provider):
         for word in words:
             label = label.highlight_regex(f"(?i){re.escape(word)}", style="underline")
         width, key = min(self.app.size.width - 6, _WIDEST), safe(f" {entry.key}", "accent")
-        gap, room = " " * max(2, width // 3 - label.cell_length), width - key.cell_length
-        left = Content.assemble(label, gap, safe(entry.meaning, "muted"))
+        label = label.pad_right(max(2, _LABEL_WIDTH - label.cell_length))
+        meaning, room = without_secrets(entry.meaning), width - key.cell_length
+        meaning = short(meaning) if label.cell_length + len(meaning) > room else meaning
+        left = label + safe(meaning, "muted")
         return Hit(score, left.truncate(room, ellipsis=True, pad=True) + key, choose, label.plain)
 
 
@@ -115,16 +118,18 @@ class _SelectionActions(_Entries):
 
     def entries(self) -> Iterator[PaletteEntry]:
         app = self.app
-        keys: dict[str, list[str]] = {}
+        by_line: dict[str, list[str]] = {}
         for action, line in sorted(app.view.actions.items(), key=lambda pair: pair[0] != "open"):
-            keys.setdefault(line, []).append(app.key_for(action))
-        for line, its_keys in keys.items():
-            yield PaletteEntry(line, "Selected", partial(app.run_line, line), " ".join(its_keys))
+            by_line.setdefault(line, []).append(action)
+        for line, actions in by_line.items():
+            label = BINDINGS.get(actions[-1], BINDINGS["open"]).meaning
+            keys = " ".join(map(app.key_for, actions))
+            yield PaletteEntry(label, line, partial(app.run_line, line), keys)
         # These open a form or an editor, and so have no command line yet.
         for action in dict(app.view.hints()):
             if action in KEY_GROUPS["Messages"] and action not in app.view.actions:
                 run = partial(app.perform, action)
-                yield PaletteEntry(action, BINDINGS[action].meaning, run, app.key_for(action))
+                yield PaletteEntry(BINDINGS[action].meaning, action, run, app.key_for(action))
 
 
 class _Commands(_Entries):
@@ -194,6 +199,7 @@ class Palette(CommandPalette):
     def __init__(self) -> None:
         providers: list[Any] = _Entries.__subclasses__()
         super().__init__(providers, placeholder="A command, an address, a theme or text to find")
+        self._width = self.app.size.width
 
     @property
     def is_settling(self) -> bool:
@@ -206,6 +212,13 @@ class Palette(CommandPalette):
         keys = KeyBar()
         keys.show([("enter", "choose"), ("up/down", "move"), ("escape", "cancel")])
         yield keys
+
+    def on_resize(self) -> None:
+        """The hits were written for the old width, so the search is made again."""
+        width, self._width = self._width, self.app.size.width
+        if width != self._width:
+            field = self.query_one(CommandInput)
+            field.post_message(field.Changed(field, field.value))
 
     def on_mount(self) -> None:
         self.query_one(SearchIcon).icon = "›"

@@ -171,6 +171,7 @@ class CommandForm(ModalScreen[None]):
         field, offers = self._current, self._offers()
         for each in self._fields:
             each.set_class(each is field, "-current")
+            each.set_class(each is not field and not each.words, "-blank")
         self._line.update(safe_cell(as_typed(self.line)))
         about = [safe(field.parameter.help)] if field else []
         self._help.update(Content("\n").join([*about, *_menu(offers)]))

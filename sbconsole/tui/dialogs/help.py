@@ -8,7 +8,7 @@ from sbconsole.config.console import KEY_GROUPS
 from sbconsole.model.report.blocks import Block, Facts
 from sbconsole.tui.dialogs.reading import ReadingDialog
 from sbconsole.tui.text import key_label
-from sbconsole.tui.widgets.blocks import BlockText
+from sbconsole.tui.widgets.blocks import BlockText, Scroller
 
 _COLUMN = 40
 _WORDS = [
@@ -20,14 +20,24 @@ _WORDS = [
 
 
 class HelpDialog(ReadingDialog):
-    """The keys in as many columns as fit, then the commands and the words that need a gloss."""
+    """The keys in as many columns as fit, then the words that need a gloss and the commands."""
 
     def __init__(self) -> None:
         super().__init__("Keys and commands", [])
+        self._count = 0
+
+    async def on_resize(self) -> None:
+        if self._count not in (0, self._fitting):
+            await self.recompose()
+            self.query_one(Scroller).focus()
+
+    @property
+    def _fitting(self) -> int:
+        return max(1, min(3, self.app.size.width // _COLUMN))
 
     def compose_body(self) -> ComposeResult:
-        count = max(1, min(3, self.app.size.width // _COLUMN))
-        columns: list[list[Facts]] = [[] for _ in range(count)]
+        self._count = self._fitting
+        columns: list[list[Facts]] = [[] for _ in range(self._count)]
         keys_for = self.app.settings.console.keys_for
         for title, bindings in KEY_GROUPS.items():
             keys = [
@@ -40,7 +50,7 @@ class HelpDialog(ReadingDialog):
         commands = [c for c in self.app.commands.values() if c.risk is not Risk.LOCAL]
         summaries = [(command.name, command.summary) for command in commands]
         rest: list[Block] = [
-            Facts(summaries, "Commands, as in a shell. Each takes --help."),
             Facts(_WORDS, "Words"),
+            Facts(summaries, "Commands, as in a shell. Each takes --help."),
         ]
         yield BlockText(rest, labels="accent")

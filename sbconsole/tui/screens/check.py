@@ -4,21 +4,32 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from textual.app import ComposeResult
+from textual.containers import Vertical
 
 from sbconsole.commands.parser import Invocation
 from sbconsole.model.address import Address
 from sbconsole.model.checks.rule import line_that_fixes
 from sbconsole.model.fleet.findings import Finding
-from sbconsole.model.report.blocks import Block, Column, Facts, Lines, Report, Result, Table
+from sbconsole.model.report.blocks import (
+    Block,
+    Column,
+    Facts,
+    Lines,
+    Report,
+    Result,
+    Table,
+    show_cell,
+)
+from sbconsole.model.report.diagrams import short
 from sbconsole.model.text import command_line
 from sbconsole.tui.screens.view import ResultView
-from sbconsole.tui.text import safe, safe_cell
+from sbconsole.tui.text import safe
 from sbconsole.tui.widgets.blocks import BlockText
 from sbconsole.tui.widgets.table import RowTable
 
 _COLUMNS: list[Column[Finding]] = [
     Column("", lambda finding: finding.severity.label, sort=lambda finding: finding.severity.rank),
-    Column("WHERE", lambda finding: finding.address, flexible=True),
+    Column("WHERE", lambda finding: short(finding.address), flexible=True),
     Column("WHAT IS WRONG", lambda finding: finding.message, flexible=True),
     Column("RULE", lambda finding: finding.rule, optional=True),
 ]
@@ -38,7 +49,7 @@ class CheckView(ResultView):
         self._finding.display = self._silenced.display = self._outlook.display = False
 
     def compose(self) -> ComposeResult:
-        yield from (self._outlook, self._findings, self._finding, self._silenced)
+        yield from (self._outlook, Vertical(self._findings, self._finding), self._silenced)
 
     @property
     def blocks(self) -> Sequence[Block]:
@@ -51,7 +62,10 @@ class CheckView(ResultView):
         if "schemes" in result.data:  # With --region, what would move comes first.
             self._show_outlook(blocks.pop(0), blocks.pop(0))
         summary, *silenced = (block for block in blocks if isinstance(block, Lines))
-        self._findings.border_title = safe_cell(summary.lines[0])
+        text, tone = show_cell(summary.lines[0])
+        scope, _, verdict = text.removesuffix(".").partition(": ")
+        self._findings.border_title = safe(verdict or scope, tone)
+        self._findings.border_subtitle = safe(scope if verdict else "")
         self._findings.show(
             Table(
                 _COLUMNS,

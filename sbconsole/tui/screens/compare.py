@@ -45,7 +45,7 @@ class CompareView(ResultView):
         super().__init__(invocation)
         self._rows = RowTable(classes="panel")
         self._text = BlockText()
-        self._detail = Scroller(self._text, classes="panel")
+        self._detail = Scroller(self._text, id="detail", classes="panel")
         self._comparison = Comparison([])
 
     def compose(self) -> ComposeResult:
@@ -73,7 +73,8 @@ class CompareView(ResultView):
         return comparison_report(self._comparison, installed().decoders).blocks
 
     def hints(self) -> Iterator[tuple[str, str]]:
-        yield from [("next-match", "next difference"), ("previous-match", "previous")]
+        if not self.error:
+            yield from [("next-match", "next difference"), ("previous-match", "previous")]
         yield from super().hints()
 
     def do_next_match(self) -> None:

@@ -34,7 +34,7 @@ from sbconsole.tui.widgets.chart_data import (
     follow_runs,
     run_marks,
 )
-from sbconsole.tui.widgets.findings import fitted
+from sbconsole.tui.widgets.findings import FindingsTable
 from sbconsole.tui.widgets.table import RowTable
 
 _REDRAW_EVERY = 1.0
@@ -54,7 +54,7 @@ class EntityView(EntityKeys, ResultView):
 
     def compose(self) -> ComposeResult:
         yield RowTable(id="rows", classes="panel")
-        yield RowTable(id="findings", classes="panel")
+        yield FindingsTable(id="findings", classes="panel")
         with Horizontal():
             with Scroller(id="charts", classes="panel"):
                 yield Grid(*(TimeChart() for _ in range(_MOST_CHARTS)))
@@ -137,20 +137,18 @@ class EntityView(EntityKeys, ResultView):
         if not (report and snapshot) or self.error:
             return
         rows, findings, settings = summarise(snapshot, report.address)
-        retitle(self.query_one("#rows"), safe(settings.title))
+        retitle(self.query_one("#rows"), safe(_capitalised(settings.title)))
         self.query_one("#rows", RowTable).show(rows)
         self.query_one("#findings").display = bool(findings.rows)
-        width, key = self.app.size.width, self.app.key_for("open")
-        self.query_one("#findings", RowTable).show(
-            fitted(findings, snapshot, links(snapshot), width, key)
-        )
+        self.query_one(FindingsTable).show_findings(findings, snapshot, links(snapshot))
         retitle(self.query_one("#settings"), safe("Settings" + " and rules" * bool(report.rules)))
         present = present_facts(snapshot, report.address)
         self.query_one("#present").set_class(not present.items, "-empty")
         self.query_one("#present", BlockText).show([present])
         marks = run_marks(snapshot, report.address, self._runs)
         runs = [(show_moment(datetime.fromtimestamp(at, UTC)), label) for at, label in marks]
-        facts = [replace(settings, title=""), *report.rules, Facts(runs, "▲ Our runs" * bool(runs))]
+        rules = [replace(block, title=_capitalised(block.title)) for block in report.rules]
+        facts = [replace(settings, title=""), *rules, Facts(runs, "▲ Our runs" * bool(runs))]
         self.query_one("#facts", BlockText).show(facts)
         self._show_plots(list(self._plots(report, snapshot, marks)))
         self.changed()
@@ -159,7 +157,7 @@ class EntityView(EntityKeys, ResultView):
         drawn = [plot for plot in plots if plot.values]
         for number, chart in enumerate(self.query(TimeChart)):
             chart.show(drawn[number] if number < len(drawn) else None)
-        empty = ", ".join(plot.title.removesuffix("/min") for plot in plots if not plot.values)
+        empty = ", ".join(plot.title.partition("/min")[0] for plot in plots if not plot.values)
         remarks = [
             Toned(self._trouble, Tone.WARNING),
             Toned(empty and f"Nothing reported: {empty}.", Tone.MUTED),
@@ -199,6 +197,10 @@ class EntityView(EntityKeys, ResultView):
         busiest = max((value or 0 for chart in flows for value in chart.values), default=0)
         for title, chart in charts.items():
             yield plot(title, _points(chart), owner, busiest if chart in flows else chart.top)
+
+
+def _capitalised(title: str) -> str:
+    return title[:1].upper() + title[1:]
 
 
 def _points(chart: Chart) -> list[Point]:

@@ -17,6 +17,7 @@ class HandoverView(ReportView):
 
     async def show(self, result: Result) -> None:
         assert isinstance(result, HandoverReport)
+        self.title = "Hand-over report"
         self._markdown = f"{result.data['markdown']}\n"
         await super().show(replace(result, blocks=result.tables))
 

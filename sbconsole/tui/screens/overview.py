@@ -28,12 +28,13 @@ from sbconsole.tui.repainting import retitle
 from sbconsole.tui.screens.view import SnapshotView
 from sbconsole.tui.text import safe
 from sbconsole.tui.widgets.chart_data import follow_runs
-from sbconsole.tui.widgets.findings import fitted
+from sbconsole.tui.widgets.findings import FindingsTable
 from sbconsole.tui.widgets.selection import SelectionPanel
 from sbconsole.tui.widgets.table import RowTable
 from sbconsole.tui.widgets.tree import Branch, TreeTable
 
 _DEEPEST = 30  # entities
+_UNCUT = 20  # characters of a namespace's name
 _NO_REGION = "region unknown"
 
 
@@ -51,7 +52,7 @@ class OverviewView(SnapshotView):
     _owed: Mapping[str, int] | None = None
 
     def compose(self) -> ComposeResult:
-        yield _titled(RowTable(id="attention", classes="panel"), "Needs attention")
+        yield _titled(FindingsTable(id="attention", classes="panel"), "Needs attention")
         with Horizontal():
             with Vertical():
                 yield _titled(TreeTable(id="fleet", classes="panel"), "Fleet")
@@ -65,15 +66,15 @@ class OverviewView(SnapshotView):
 
     def _show_runs(self, entries: Sequence[JournalEntry]) -> None:
         self._runs = entries
-        self.query_one("#runs", RowTable).show(_run_table(entries, self._owed))
+        runs = self.query_one("#runs", RowTable)
+        runs.show(_run_table(entries, self._owed), settled=runs.has_focus)
 
     def show(self, report: Report, snapshot: FleetSnapshot, settled: bool) -> None:
         assert isinstance(report, Dashboard)
         self._shown = report, snapshot
-        attention, named = (self.query_one(name, RowTable) for name in ("#attention", "#named"))
-        width, key = self.app.size.width, self.app.key_for("open")
+        attention, named = self.query_one(FindingsTable), self.query_one("#named", RowTable)
         was_clear = not attention.row_count
-        attention.show(fitted(report.findings, snapshot, report.links, width, key), settled=settled)
+        attention.show_findings(report.findings, snapshot, report.links, settled=settled)
         # The first findings come after the fleet, and the cursor belongs on them.
         is_first = was_clear or not self._was_settled
         if is_first and attention.row_count and not self.query_one(TreeTable).cursor:
@@ -87,7 +88,8 @@ class OverviewView(SnapshotView):
         named.display = bool(report.named.rows)
         named.show(report.named)
         if (deepest := self.query_one("#deepest", RowTable)).display:
-            deepest.show(_deepest(snapshot), settled=settled)
+            # Until it is used it keeps to the top, and does not scroll after a row that sinks.
+            deepest.show(_deepest(snapshot), settled=settled and deepest.has_focus)
         if (owed := owed_counts(snapshot)) != self._owed:
             self._owed = owed
             if self._runs:
@@ -197,7 +199,15 @@ def _fleet_table(namespaces: Table[Reading]) -> Table[Any]:
     def actions(row: Reading | _Region) -> Mapping[str, str]:
         return namespaces.actions(row) if namespaces.actions and isinstance(row, Reading) else {}
 
-    columns = [with_regions(column) for column in namespaces.columns if column.title != "REGION"]
+    def giving_way(column: Column[Reading]) -> Column[Reading]:
+        """On a narrow screen the trend goes first, unless it is saying how old the values are."""
+        if column.title == "TREND":
+            return replace(column, optional=not any(r.poll.failing_since for r in namespaces.rows))
+        if column.title == "NAMESPACE":
+            return replace(column, flexible=any(len(r.name) > _UNCUT for r in namespaces.rows))
+        return column
+
+    columns = [with_regions(giving_way(c)) for c in namespaces.columns if c.title != "REGION"]
     return Table(columns, namespaces.rows, key=_key_of, actions=actions)
 
 

@@ -7,10 +7,11 @@ from sbconsole.commands.watch.overview import quietly, toned, wordings
 from sbconsole.commands.watch.remedies import remedy_for
 from sbconsole.model.fleet.findings import Finding
 from sbconsole.model.replication.lag import Link
-from sbconsole.model.report.blocks import Cell, Column, Table, Tone, Toned, show_cell
+from sbconsole.model.report.blocks import Cell, Column, Facts, Table, Tone, Toned, show_cell
 from sbconsole.model.report.column_widths import GAP, pad
 from sbconsole.operations.monitor.snapshot import FleetSnapshot
 from sbconsole.operations.monitor.tracking import acknowledgement_of
+from sbconsole.tui.widgets.table import RowTable
 
 _MEASURED = 60  # findings
 _FRAME = 5  # columns, for the border, the cursor and a scrollbar
@@ -18,7 +19,34 @@ _ROOM_FOR_REMEDIES = 110  # columns
 _ROOM_FOR_A_CAUSE = 36
 
 
-def fitted(
+class FindingsTable(RowTable):
+    """Its rows are shortened to fit, but are read in full and copied as they were written."""
+
+    _whole: Table[Finding] = Table([], [])
+
+    def show_findings(
+        self,
+        table: Table[Finding],
+        snapshot: FleetSnapshot,
+        links: Sequence[Link],
+        *,
+        settled: bool = True,
+    ) -> None:
+        self._whole, width, key = table, self.app.size.width, self.app.key_for("open")
+        self.show(_fitted(table, snapshot, links, width, key), settled=settled)
+
+    def as_shown(self) -> Table[Finding]:
+        return replace(self._whole, rows=super().as_shown().rows)
+
+    def selected_in_full(self) -> Facts:
+        finding: Finding = self.selected
+        severity, _, lasted, words = (column.cell(finding) for column in self._whole.columns)
+        items = [("Severity", severity), ("Where", finding.address), ("For", lasted)]
+        items += [("What", words), ("Rule", finding.rule)]
+        return Facts([(label, cell) for label, cell in items if show_cell(cell)[0]])
+
+
+def _fitted(
     table: Table[Finding], snapshot: FleetSnapshot, links: Sequence[Link], width: int, key: str
 ) -> Table[Finding]:
     """A narrow screen loses the remedies, then the figures, and last of all the cause.
