@@ -8,6 +8,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 from textual import events
+from textual.css.stylesheet import Stylesheet
+from textual.geometry import Size
 
 from sbconsole.commands.parser import Options
 from sbconsole.config.loading import load
@@ -17,6 +19,8 @@ from tests.tui import golden
 
 TIMEOUT = float(os.environ.get("CONSOLE_TIMEOUT", "30"))
 NARROW, WIDE = (80, 24), (160, 50)
+_DIALOG = ".dialog, Palette #--container"
+_PARSED_STYLES = {}
 
 
 class Console:
@@ -32,14 +36,14 @@ class Console:
     def text(self):
         return "\n".join(strip.text for strip in self.strips)
 
-    @property
-    def in_front(self):
-        """The whole screen, or only the dialog and its keys, since what is behind it is live."""
-        if not (dialogs := self.app.screen.query(".dialog")):
+    def in_front(self, part):
+        """The whole screen, or only a part, since what is around it is live. A dialog has keys."""
+        if not (parts := self.app.screen.query(part)):
             return self.text
-        box, strips = dialogs.first().region, self.strips
-        lines = [strip.crop(box.x, box.right).text for strip in strips[box.y : box.bottom]]
-        return "\n".join([*lines, strips[-1].text])
+        box, strips = parts.first().region, self.strips
+        inside = [strip.crop(box.x, box.right) for strip in strips[box.y : box.bottom]]
+        keys = strips[-1:] if self.app.screen.is_modal else []
+        return "\n".join(strip.text for strip in inside + keys)
 
     @property
     def selected(self):
@@ -52,11 +56,14 @@ class Console:
             character = " " if key == "space" else key if len(key) == 1 else None
             self.app.post_message(events.Key(textual_key(key), character))
 
+    def paste(self, text, *keys):
+        """Text costs one repaint if it is pasted, and one for each letter if it is typed."""
+        self.app.post_message(events.Paste(text))
+        self.press(*keys)
+
     def run(self, line):
-        """The line is pasted, which costs one repaint and not one for each letter."""
         self.press(":")
-        self.app.post_message(events.Paste(line))
-        self.press("enter")
+        self.paste(line, "enter")
 
     async def until(self, condition):
         deadline = time.monotonic() + TIMEOUT
@@ -84,32 +91,59 @@ class Console:
     async def selects(self, pattern):
         await self.until(lambda: re.search(pattern, self.selected))
 
-    async def matches(self, name):
+    async def matches(self, name, part):
         """Waits for the screen that goldens/NAME-WIDTH.txt pins. UPDATE_GOLDENS=1 writes it."""
         path = golden.FOLDER / f"{name}-{self.app.size.width}.txt"
+        self.app.clear_notifications()
         if os.environ.get("UPDATE_GOLDENS"):
-            await asyncio.sleep(1.5)
-            path.write_text(golden.masked(self.in_front), encoding="utf-8")
+            await self.settles()
+            for _ in range(15):  # Many short waits stretch on a busy machine, where one would not.
+                await asyncio.sleep(0.1)
+            path.write_text(golden.masked(self.in_front(part)), encoding="utf-8")
         expected, deadline = path.read_text(encoding="utf-8"), time.monotonic() + TIMEOUT
-        while not golden.alike(shown := golden.masked(self.in_front), expected):
+        while not golden.alike(shown := golden.masked(self.in_front(part)), expected):
             assert time.monotonic() < deadline or shown == expected, shown
             await asyncio.sleep(0.05)
 
-    async def matches_at_both_sizes(self, name):
+    async def matches_at_both_sizes(self, name, part=_DIALOG):
         """Cheaper than a console for each. It ends at the size it began with."""
         began = tuple(self.app.size)
         for size in dict.fromkeys([began, NARROW, WIDE]):
-            await self.pilot.resize_terminal(*size)
-            await self.matches(name)
-        await self.pilot.resize_terminal(*began)
+            await self.resize(size)
+            await self.matches(name, part)
+        await self.resize(began)
+
+    async def resize(self, size):
+        """The pilot's own way also waits, for up to a second, until every thread is idle."""
+        if size != self.app.size:
+            self.app._driver._size = new = Size(*size)
+            self.app.post_message(events.Resize(new, new))
+            await self.settles()
 
 
 @pytest.fixture(autouse=True)
 def _own_surroundings(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("LOGNAME", "ana")
     monkeypatch.delenv("NO_COLOR", raising=False)
     monkeypatch.setattr("locale.getencoding", lambda: "UTF-8")
+    # On a busy machine a key may take longer than the console would wait before sending the next.
+    monkeypatch.setattr("sbconsole.tui.typeahead._LONGEST_WAIT", TIMEOUT / 2)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _parse_styles_once(monkeypatch):
+    """Each console would parse the same stylesheets, which is a tenth of a short test."""
+    parse = Stylesheet._parse_rules
+
+    def remembered(sheet, *source, **options):
+        key = (*source, *options.items(), *sheet._variables.items())
+        if key not in _PARSED_STYLES:
+            _PARSED_STYLES[key] = parse(sheet, *source, **options)
+        return _PARSED_STYLES[key]
+
+    monkeypatch.setattr(Stylesheet, "_parse_rules", remembered)
 
 
 @pytest.fixture

@@ -21,8 +21,10 @@ async def test_a_key_plans_a_replay_and_shows_its_line_and_then_the_result(sandb
         await console.sees(r"\$ sbconsole replay east/orders", "enter cancel")
         console.press("tab", "enter")
         await console.sees(r"Done \(run ")
+        await console.matches_at_both_sizes("result")
         console.press("escape", "6")
         await console.selects("done +replay east/orders")
+        await console.matches_at_both_sizes("journal")
     assert sandbox.ids("east/orders") == ["m1", "m2", "m3"]
 
 
@@ -38,7 +40,7 @@ async def test_a_stray_enter_cancels(sandbox, open_console):
 async def test_in_production_only_the_typed_name_goes_ahead(sandbox, open_console):
     async with open_console("replay east/orders --message-id keep") as console:
         await console.sees("PRODUCTION  read-write", "To go ahead, type east")
-        assert "the name, then enter go ahead" in console.text
+        await console.sees("the name, then enter go ahead")
         console.press(*"west", "enter")
         await console.sees("does not match")
         assert sandbox.counts("east/orders").dead_letter == 3
@@ -82,24 +84,25 @@ async def test_quitting_during_a_run_asks_first(sandbox, open_console):
         await console.sees("RUNNING")
         console.press("q")
         await console.sees("1 run is still going")
+        await console.matches_at_both_sizes("question")
         console.press("enter")
         await console.no_longer_sees("still going")
-        assert "RUNNING" in console.text
+        await console.sees("RUNNING")
 
 
 async def test_a_result_waits_until_the_operator_has_finished_typing(sandbox, open_console):
-    async with open_console() as console:
-        await console.sees("live")
-        sandbox.seed_dead("east/orders", 5)
-        console.run("replay east/orders --rate 4 --yes")
+    sandbox.seed_dead("east/orders", 400)
+    async with open_console("replay east/orders --rate 8 --yes") as console:
         await console.sees("RUNNING")
         console.press(":", *"stat")
+        await console.sees(": stat")
+        console.app.runs[0].stop("the test has begun to type")
         await console.until(lambda: "replay east/orders" in console.app.transcript.as_script())
         console.press(*"us")
         await console.sees(": status")
-        assert "Done" not in console.text
+        assert "(run " not in console.text
         console.press("enter")
-        await console.sees(r"Done \(run ")
+        await console.sees(r"Partly done \(run ")
 
 
 async def test_a_script_that_made_changes_is_not_run_again_by_a_refresh(tmp_path, open_console):
@@ -119,6 +122,7 @@ async def test_a_failover_runs_from_the_pairs_view(cli, open_console):
         console.press("F")
         await console.sees(r"\$ sbconsole failover dr", "enter cancel")
         await console.sees(r"1 step CANNOT BE UNDONE: failover")
+        await console.matches_at_both_sizes("plan-failover")
         console.press("tab", "enter")
         await console.sees(r"Done \(run ", r"(?s)Done, and verified.*Timeline")
         console.press("escape")
@@ -128,7 +132,7 @@ async def test_a_failover_runs_from_the_pairs_view(cli, open_console):
 async def test_a_long_plan_keeps_its_cost_by_the_buttons(sandbox, cli, open_console):
     sandbox.queue("dr-east/payments")
     sandbox.send("dr-east/payments", 3)
-    assert cli.spawn("failover dr --yes").wait() == 0
+    assert cli.fork("failover dr --yes").wait() == 0
     async with open_console("failback dr --stranded move --delete-entities") as console:
         await console.sees("enter cancel", "CANNOT BE UNDONE: rescue", "at risk: 3 repeated")
         await console.no_longer_sees("CRIT dr: The alias")
@@ -136,7 +140,7 @@ async def test_a_long_plan_keeps_its_cost_by_the_buttons(sandbox, cli, open_cons
 
 async def test_copies_that_expire_while_a_takeover_waits_are_reported(sandbox, cli, open_console):
     cli.configure('[groups.g]\npattern = "active-passive"\nmembers = ["east/q", "west/q"]')
-    assert cli.spawn("replicate apply g --yes").wait() == 0
+    assert cli.fork("replicate apply g --yes").wait() == 0
     sandbox.send("east/q", "expired", age=400)
     async with open_console("replicate run g --until-empty") as console:
         await console.sees("enter cancel", r"at\W+least\W+1\W+message")
@@ -164,6 +168,6 @@ async def test_views_that_read_once_are_read_again_after_a_change(open_console):
         await console.sees(r"Done \(run ")
         console.press("escape")
         await console.sees(" 2/2 ")
-        assert "m3" in console.selected
+        await console.selects("m3")
         console.press("escape")
         await console.sees("2 +100% +Failed")

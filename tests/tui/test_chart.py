@@ -6,11 +6,11 @@ POINTS = [(START + 60 * m, None if 20 < m < 30 else 40 * m) for m in range(61)]
 PLOT = Plot("Dead letters", POINTS, START, START + 3_600, marks=[Mark(START + 2_700, "replay")])
 
 
-async def shown(console):
+async def shown(console, plot=PLOT):
     chart = TimeChart()
     await console.app.view.query_one("#fleet").parent.mount(chart, before=0)
     chart.styles.height = 9
-    chart.show(PLOT)
+    chart.show(plot)
     await console.sees("replay ")
     await console.until(lambda: chart.size.height == 9)
     return [line.rstrip() for line in chart.render().plain.splitlines()]
@@ -29,6 +29,9 @@ async def test_a_chart_starts_at_zero_leaves_gaps_and_marks_runs(open_console):
             "    └───────────┬──────────┬── replay ▲───────────",
             "              23:15      23:30      23:45",
         ]
+        lines = await shown(console, PLOT._replace(points=POINTS[-3:]))
+        assert "no readings before 23:58" in lines[3]
+        assert lines[6] == "   0┤"
 
 
 async def test_a_chart_is_whole_in_ascii(open_console, cli):

@@ -10,9 +10,11 @@ async def test_a_match_is_opened_and_acted_on(sandbox, open_console):
         sandbox.seed(name, 3)
     sandbox.seed_dead("west/orders", message('{"order": "A-12345"}', "the-one"))
     async with open_console() as console:
-        console.press("ctrl+g", *"a-12345", "enter")
+        console.press("ctrl+g")
+        console.paste("a-12345", "enter")
         await console.sees("1 match in 7 messages")
         await console.selects("west/orders +dead +4 +the-one")
+        await console.matches_at_both_sizes("find")
         console.press("enter")
         await console.sees("peek west/orders --dlq --seq 4", "match 1 of 1")
         console.press("escape", "r")
@@ -43,6 +45,7 @@ async def test_a_tap_shows_its_messages_and_ends_with_its_view(sandbox, open_con
         await console.sees("Waiting for a message", "esc end the tap")
         sandbox.send("east/events", "first", "second")
         await console.selects("second")
+        await console.matches_at_both_sizes("tap")
         console.press("escape")
         await console.sees("Saw 2 messages. The subscription is deleted.")
     assert [each.name for each in sandbox.run(topic.subscriptions)] == ["billing"]

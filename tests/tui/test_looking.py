@@ -35,14 +35,14 @@ async def test_a_live_view_follows_the_service_and_keeps_the_selection(sandbox, 
         sandbox.queue("east/archive")
         console.press("ctrl+r")
         await console.sees(" archive")
-        assert " orders" in console.selected
+        await console.selects(" orders")
 
 
 async def test_keys_typed_ahead_of_a_tab_act_on_its_rows(open_console):
     async with open_console() as console:
-        await console.sees("7/7 live")
+        await console.sees(r"read-write  as oncall@contoso\.example +7/7 live")
         console.press("2", "down", "down", "d")
-        await console.sees("status › peek east/orders --dlq")
+        await console.sees("Entities › peek east/orders --dlq")
 
 
 async def test_the_replication_view_opens_on_the_diagram_of_what_is_wrong(
@@ -52,14 +52,15 @@ async def test_the_replication_view_opens_on_the_diagram_of_what_is_wrong(
     cli.configure(f'[groups.stock]\npattern = "all-active"\nmembers = {mesh}')
     cli.configure('[groups.t]\npattern = "active-passive"\nmembers = ["east/t", "west/t"]')
     for group in ("stock", "t"):
-        assert cli.spawn(f"replicate apply {group} --yes").wait() == 0
+        assert cli.fork(f"replicate apply {group} --yes").wait() == 0
     sandbox.send("east/t", "late", age=100)
     async with open_console() as console:
         console.press("4")
         await console.selects("t +active-passive +east +CRIT")
-        await console.sees("▸ t \\(active-passive", "1 waiting, lag .*▶", "the 2m TTL", "─ idle ─")
+        await console.sees("▸ t \\(active-passive", "1 waiting, lag .*▶", "the 2m TTL")
+        await console.sees("┏ east/stock", "─ idle ─+▶ north/stock")
         console.press("p")
-        await console.sees("topology › peek east/t/subscriptions/replicate-to-west")
+        await console.sees("Replication › peek east/t/subscriptions/replicate-to-west")
 
 
 async def test_a_dead_namespace_is_counted_and_its_note_stays_in_view(sandbox, open_console):
@@ -88,7 +89,8 @@ async def test_messages_are_read_only_as_the_operator_scrolls(sandbox, open_cons
 async def test_the_where_key_puts_the_cursor_inside_a_filter(open_console):
     async with open_console("peek east/orders --dlq") as console:
         await console.sees("second")
-        console.press("w", *"tenant = 'acme'", "enter")
+        console.press("w")
+        console.paste("tenant = 'acme'", "enter")
         await console.sees("--where \"tenant = 'acme'\"", "first", " 1/1 ")
 
 
@@ -107,18 +109,13 @@ async def test_text_from_a_message_is_neither_markup_nor_an_escape(sandbox, open
         assert "\x1b" not in console.text
 
 
-async def test_a_wrong_command_stays_in_the_bar_with_its_reason(open_console):
+async def test_a_wrong_command_stays_in_the_bar_and_a_wrong_address_is_explained(open_console):
     async with open_console("peak east/orders") as console:
         await console.sees("Did you mean peek", ": peak east/orders")
-
-
-async def test_a_wrong_address_suggests_the_nearest(open_console):
-    async with open_console("peek east/ordres") as console:
+        console.press("escape")
+        console.run("peek east/ordres")
         await console.sees("Did you mean east/orders")
-
-
-async def test_a_commands_help_is_shown(open_console):
-    async with open_console("peek --help") as console:
+        console.run("peek --help")
         await console.sees("Usage: sbconsole peek")
 
 
@@ -132,9 +129,11 @@ async def test_search_goes_to_an_address(open_console):
 async def test_a_remapped_key_works_and_is_the_one_shown(cli, open_console):
     cli.configure('[console.keys]\npeek = "f2"')
     async with open_console("status east") as console:
+        await console.selects(" mail")
+        console.press("down")
         await console.sees("f2 peek")
         console.press("f2")
-        await console.sees("› peek east/mail")
+        await console.sees("› peek east/orders ")
 
 
 async def test_the_command_line_is_copied_ready_for_a_shell(open_console):
@@ -232,11 +231,6 @@ async def test_any_size_of_terminal_is_survived(open_console):
         await console.sees("BODY", "│ Sequence number")
 
 
-async def test_a_narrow_header_keeps_who_is_signed_in(open_console):
-    async with open_console() as console:
-        await console.sees(r"read-write  as oncall@contoso\.example +7/7 live")
-
-
 async def test_findings_are_posted_and_a_failure_to_post_is_said(cli, open_console):
     with serving(lambda *_: (500, {})) as hook:
         cli.configure(f'[plugins.webhook]\nurl = "{hook.url}"\nfindings = "warning"')
@@ -260,5 +254,6 @@ async def test_three_thousand_subscriptions_can_be_filtered_and_opened(sandbox, 
         sandbox.topic(f"west/{topic}", *(f"s{number}" for number in range(1000)))
     async with open_console("status west") as console:
         await console.sees("1/3,003")
-        console.press("/", *"c/subscriptions/s999", "enter", "p")
+        console.press("/")
+        console.paste("c/subscriptions/s999", "enter", "p")
         await console.sees("peek west/c/subscriptions/s999")

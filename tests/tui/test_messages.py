@@ -40,7 +40,8 @@ async def test_marked_groups_are_exported_moved_and_deleted(sandbox, tmp_path, o
         await console.matches_at_both_sizes("triage")
         console.press("x", "enter")
         await console.sees("Wrote 2 messages")
-        console.press("escape", "m", *"east/parked", "enter")
+        console.press("escape", "m")
+        console.paste("east/parked", "enter")
         await console.sees("Move 2 dead letters", "enter cancel")
         console.press("tab", "enter")
         await console.sees(r"Done \(run ")
@@ -88,7 +89,8 @@ async def test_an_edit_outlasts_a_choice_in_its_plan(sandbox, cli, open_console)
 async def test_marked_messages_are_patched_as_they_are_replayed(sandbox, open_console):
     async with open_console("peek east/payments --dlq") as console:
         await console.selects("pay-1")
-        console.press("space", "space", "u", *"SET body.amount = 7", "enter")
+        console.press("space", "space", "u")
+        console.paste("SET body.amount = 7", "enter")
         await console.sees("--seq 1-2", "enter cancel")
         console.press("tab", "enter")
         await console.sees(r"Done \(run ")
@@ -125,7 +127,8 @@ async def test_chosen_columns_show_fields_but_not_masked_ones(cli, open_console)
     cli.configure('mask = ["body.card.token"]', under="namespaces.east")
     async with open_console("peek east/payments --dlq", size=(160, 30)) as console:
         await console.selects("pay-1")
-        console.press("C", *"body.amount, body.card.token tenant", "enter")
+        console.press("C")
+        console.paste("body.amount, body.card.token tenant", "enter")
         await console.sees(r"pay-2 +timeout +20 +\*\*\* +shop")
         assert "tok_" not in console.text
 

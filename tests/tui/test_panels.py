@@ -7,6 +7,7 @@ import pytest
 from sbconsole.commands.plugins.loading import installed
 from sbconsole.commands.registry import Command
 from sbconsole.model.report.blocks import Column, Lines, Report, Table
+from sbconsole.model.report.column_widths import pad
 from sbconsole.model.report.glyphs import to_ascii
 from sbconsole.tui.widgets.blocks import block_lines
 from sbconsole.tui.widgets.panels import ReportPanels
@@ -130,7 +131,7 @@ async def test_the_mouse_selects_a_row_presses_a_key_and_changes_tab(showing):
         console.press("escape")
         await console.settles()
         await console.pilot.click("#spillover")
-        await console.sees("\n spillover ")
+        await console.sees("\n Dead letters: spillover ")
 
 
 async def test_a_cut_address_keeps_its_end_and_can_be_read_in_full(showing):
@@ -186,6 +187,14 @@ def test_numbers_sort_largest_first_and_unknown_last():
 def test_a_table_that_is_only_read_wraps_and_loses_nothing():
     lines = block_lines(table([" ".join(numbered(30))]), 40)
     assert {word for line in lines for word in line[0].text.split()} >= set(numbered(30))
+
+
+@pytest.mark.parametrize("width", [12, 16, 23])
+def test_addresses_that_differ_at_the_end_of_a_name_are_not_cut_alike(width):
+    addresses = [f"ledger-{side}/statements-{n}" for side in ("east", "west") for n in (1, 2)]
+    cut = {pad(address, width) for address in addresses}
+    assert (len(cut), set(map(len, cut))) == (4, {width})
+    assert pad("contoso-shared-ledger-east", width).endswith("…-east")
 
 
 def test_ascii_keeps_shapes_and_widths():

@@ -74,10 +74,16 @@ async def test_the_word_to_type_is_the_first_production_name_on_the_line(
             console.run(line)
             await console.sees(re.escape(line), f"To go ahead, type {word} ")
             console.press("escape")
+        console.run("failover --region eastus")
+        await console.sees("To go ahead, type eastus ")
+        await console.matches_at_both_sizes("plan-region")
 
 
 async def test_a_failover_is_a_checklist_that_ticks(start_sandbox, cli_for, cli, open_console):
-    cli.config = cli_for(start_sandbox(operation_seconds=2)).config
+    slow = start_sandbox(operation_seconds=60)
+    cli.config = cli_for(slow).config
     async with open_console("failover dr --yes", size=(120, 40)) as console:
-        await console.sees("RUNNING", r"✓ \w+", r"▸ failover")
+        await console.sees("RUNNING", r"✓ \w+", r"▸ failover", "Azure is working on it")
+        await console.matches_at_both_sizes("checklist", "RunsPanel")
+        slow.run(slow.cloud.aliases["dr"].settle)
         await console.sees(r"Done \(run ", "✓ failover")

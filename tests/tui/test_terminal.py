@@ -59,9 +59,9 @@ def test_a_run_is_left_going_when_the_console_quits(cli, sandbox):
     with Terminal(cli.words("")) as terminal:
         terminal.sees("live")
         assert ASKS_FOR_THE_MOUSE not in terminal.output
-        terminal.type(":replay east/orders --limit 40 --rate 10 --yes\r")
+        terminal.type(":replay east/orders --limit 40 --rate 1 --yes\r")
         terminal.sees("Moving: [1-9]")
-        terminal.type("Pq")
+        terminal.type("P++++++q")  # It goes on at the rate that it was left with.
         terminal.sees("Quit and leave it going")
         terminal.type("\t\t\r")
         assert terminal.exit_code() == 0

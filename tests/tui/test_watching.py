@@ -3,7 +3,7 @@
 import pytest
 
 from sbconsole.sandbox.broker import Status
-from tests.tui.conftest import WIDE
+from tests.tui.conftest import NARROW, WIDE
 
 CARRIER = "east/orders/subscriptions/replicate-to-west"
 
@@ -28,8 +28,11 @@ async def test_the_overview_starts_on_the_worst_finding_and_keeps_its_cause(open
         await console.selects(r"east/payments.*\[red\]gateway timeout")
         await console.sees("▾ eastus", "groups cover 1 of 2", "0/min")
         await console.matches_at_both_sizes("overview")
-        console.press("enter")
-        await console.sees("overview › triage east/payments")
+        console.press("v")
+        await console.sees("Severity +WARN")
+        await console.matches_at_both_sizes("finding")
+        console.press("escape", "enter")
+        await console.sees("Overview › triage east/payments")
 
 
 async def test_a_region_that_is_down_says_so_and_leads_to_a_failover(open_console, sandbox):
@@ -40,6 +43,8 @@ async def test_a_region_that_is_down_says_so_and_leads_to_a_failover(open_consol
         await console.sees(
             r"east .* unreachable.*enter: fail over", r"▾ eastus .*(DOWN|unreachable)"
         )
+        await console.resize(NARROW)
+        await console.sees(r"│ +east +3 +\d+s old +40 ")
 
 
 async def test_entities_fold_and_flatten(open_console):
@@ -64,7 +69,7 @@ async def test_entities_fold_and_flatten(open_console):
 
 async def test_an_entity_has_its_settings_and_rules_beside_its_charts(open_console):
     async with open_console(f"show {CARRIER}", size=WIDE) as console:
-        await console.sees("Settings and rules", "0/min", "20┤")
+        await console.sees("Settings and rules", "0/min", "20┤", "no readings before")
         await console.matches_at_both_sizes("entity")
 
 
@@ -107,11 +112,15 @@ async def test_dead_letters_and_a_check_have_screens_of_their_own(open_console, 
         await console.matches_at_both_sizes("check")
 
 
-async def test_a_command_from_the_palette_opens_a_form_on_the_selected_entity(open_console):
+async def test_help_and_the_palette_lead_to_a_form_on_the_selected_entity(open_console):
     async with open_console() as console:
         await console.selects("east/payments")
-        console.press("ctrl+p", *"export", "enter")
+        console.press("?")
+        await console.matches_at_both_sizes("help")
+        console.press("escape", "ctrl+p")
+        await console.matches_at_both_sizes("palette")
+        console.press(*"export", "enter")
         await console.sees(r"\$ sbconsole export east/payments")
         await console.matches_at_both_sizes("form")
-        console.press(*"out.jsonl", "down", "space", "enter")
+        console.paste("out.jsonl", "down", "space", "enter")
         await console.sees("Wrote 40 messages", "export east/payments out.jsonl --dlq")
