@@ -96,6 +96,7 @@ class PlanDialog(ModalScreen[None]):
         self._show_planning()
         self.watch(self, "focused", self._show_keys)
         self.watch(self._scroll, "scroll_y", self._show_rest)
+        self.screen_layout_refresh_signal.subscribe(self, lambda _: self._show_rest())
         for part in (self._heading, self._text, self._decision):
             self.watch(part, "virtual_size", self._fit_soon)
 
@@ -206,7 +207,6 @@ class PlanDialog(ModalScreen[None]):
         """The plan's text takes the room that is left, so that the decision is always in view."""
         fixed = self._heading.outer_size.height + self._decision.outer_size.height
         self._scroll.styles.max_height = max(1, self.size.height - fixed - _FRAME_HEIGHT)
-        self.call_after_refresh(self._show_rest)
 
     def _show_rest(self) -> None:
         below = self._scroll.max_scroll_y - round(self._scroll.scroll_y)
