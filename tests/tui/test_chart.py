@@ -12,7 +12,7 @@ async def shown(console, plot=PLOT):
     chart.styles.height = 9
     chart.show(plot)
     await console.sees("replay ")
-    await console.until(lambda: chart.size.height == 9)
+    await console.until(lambda: len(chart.render().plain.splitlines()) == 9)
     return [line.rstrip() for line in chart.render().plain.splitlines()]
 
 
