@@ -108,7 +108,7 @@ def _report(current: StepContext, procedure: Procedure, code: Exit, errors: list
     owed = [structs.replace(each, what=as_it_is_now(each.what)) for each in _owed(current)]
     heading, tone = verdict = _heading(code, not errors, owed, state)
     remarks = [*fences.still_up(state), *map(as_it_is_now, state.remarks.values())]
-    remarks += repeats.remarks(repeats.count_in(state.results))
+    remarks += repeats.remarks(repeats.count_in(state.results)) if state.done else ()
     with current.run.journalling():
         for remark in remarks:
             current.context.journal.note(current.run.id, remark)

@@ -137,9 +137,11 @@ class _Failover:
         drop = FailoverStep(StepName.DROP, dropping, self._drop, irreversible=True)
         report = FailoverStep(StepName.WATERMARK, counting, self._report)
         *first, last = [report, drop] if self.request.drop_repeats else [report]
+        # Consumers may follow the fence, or the publishers' hook. Dropped copies must not count.
+        early = None if self.request.drop_repeats else Overlap.at_copies
         return [
             *hooks(HookPoint.BEFORE),
-            self.departure.step,
+            with_looks(self.members, self.departure.step, before=early),
             *hooks(HookPoint.PUBLISHERS),
             *first,
             with_looks(self.members, last, after=Overlap.at_secondary),

@@ -75,10 +75,10 @@ async def prepare(
         *([leftovers.step] if request.stranded else []),
         FailoverStep(StepName.VERIFY, verifying, verify),
     ]
-    # Messages go on arriving while a hook moves the consumers, so it looks before and after.
+    # Consumers may follow either hook, and messages go on arriving, so it looks around both.
     steps = [
         *hooks(HookPoint.BEFORE),
-        reinstatement.step,
+        with_looks(members, reinstatement.step, before=Overlap.at_primary),
         *hooks(HookPoint.PUBLISHERS),
         with_looks(members, drain, after=Overlap.at_primary),
         *hooks(HookPoint.CONSUMERS),

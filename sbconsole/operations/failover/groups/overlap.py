@@ -95,18 +95,23 @@ class Overlap:
         """All-active: the copies that piled up for the member."""
         await self._on_the_way(self._member, RepeatCause.ON_RETURNING)
 
-    async def at_secondary(self) -> None:
+    async def at_copies(self) -> None:
         """Every copy counts: its original has been processed, or waits for the failback."""
         members, tally, primary, secondary = self._members, self._tally, self._member, self._other
-        is_still = members.is_live(primary) and self._step.state.results.get("fenced")
-        at = self._context.service_time(primary.namespace)
         if members.is_live(primary):  # First, or a copy could pass between the two peeks.
             await self._on_the_way(secondary, RepeatCause.ON_SUCCESSOR)
         wanted = partial(is_copy, marker=members.group.marker)
         seen = await self._backlog(secondary, RepeatCause.ON_SUCCESSOR, wanted)
         for name, found in seen.items():
             if stamps := [number.stamp for number in found or () if number.stamp]:
-                tally.counted_to.setdefault(name, max(stamps))
+                tally.counted_to[name] = max(*stamps, tally.counted_to.get(name, 0))
+
+    async def at_secondary(self) -> None:
+        """A failover's last look, which also says whether more copies can come."""
+        tally, primary = self._tally, self._member
+        is_still = self._members.is_live(primary) and self._step.state.results.get("fenced")
+        at = self._context.service_time(primary.namespace)
+        await self.at_copies()
         tally.unknown.pop("open", None)
         if not is_still:
             tally.unknown["open"] = self._why_open()

@@ -75,6 +75,16 @@ def test_each_switch_names_what_it_may_repeat_once_and_says_what_it_cannot_know(
     assert ("saw no copy" in unknown, "no hook moves" in unknown) == (True, True)
 
 
+@pytest.mark.usefixtures("behind")
+def test_what_consumers_take_as_soon_as_the_fence_moves_is_named_too(cli, sandbox):
+    for action, step, side in (("failover", "fence", WEST), ("failback", "unfence", EAST)):
+        cli(f"{action} g --stop-after {step} --yes", 4)
+        taken = sandbox.run(sandbox.entity(side).active.receive, 9, delete=True)
+        count = cli.json(f"{action} g --yes")["possibly_repeated"]
+        assert count["named"] == len(taken) - (side == EAST)  # The failover named `waiting`.
+        sandbox.seed(EAST, "new")
+
+
 def test_only_copies_stamped_before_the_watermark_are_archived_and_dropped(cli, sandbox):
     sandbox.seed(EAST, "waiting", age=60)
     sandbox.seed(WEST, "unstamped", message("marked", "marked", replication=1), age=100)
