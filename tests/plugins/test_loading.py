@@ -50,8 +50,9 @@ def test_read_only_refuses_a_plugins_change(cli, sandbox, example):
 
 def test_a_plugins_check_gets_its_settings(cli, example):
     cli.configure("[plugins.acme]\nmost_dead = 2")
-    findings = cli("check -o json").json["findings"]
-    assert [f["address"] for f in findings if f["rule"] == "acme-dead"] == ["east/q"]
+    cli.configure('[groups.other]\npattern = "all-active"\nmembers = ["west/t", "north/t"]')
+    findings = cli("check east -o json").json["findings"]
+    assert [f["address"] for f in findings if f["rule"] in ("acme-dead", "plugin")] == ["east/q"]
 
 
 def test_a_wrong_setting_names_the_file_and_the_key(cli, example):

@@ -50,11 +50,7 @@ def _report(context: Context, result: CheckResult, fail_on: str) -> Report:
 
 def _from_plugins(result: CheckResult) -> list[Finding]:
     """The plugins' findings. They see only the namespaces that were asked about."""
-    snapshot, names = result.snapshot, result.scope.to_read
-    narrowed = replace(
-        snapshot, readings={n: r for n, r in snapshot.readings.items() if n in names}
-    )
-    return plugin_findings(narrowed)
+    return plugin_findings(result.snapshot, result.scope.to_read)
 
 
 def _summary(findings: Sequence[Finding], scope: Scope) -> Toned:

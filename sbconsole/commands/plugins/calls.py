@@ -1,8 +1,8 @@
 """Calls into a plugin with the little that it may see, and names it if it fails."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import aclosing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -42,7 +42,9 @@ def blaming(plugin: str) -> Iterator[None]:
         raise ConsoleError(f"The plugin {plugin} failed. {cause}") from error
 
 
-def fleet_of(snapshot: FleetSnapshot) -> api.Fleet:
+def fleet_of(snapshot: FleetSnapshot, only: Collection[str] | None = None) -> api.Fleet:
+    """With `only`, just those namespaces, their pairings, and the links that start in them."""
+    readings = {n: r for n, r in snapshot.readings.items() if only is None or n in only}
     namespaces = [
         api.Namespace(
             name,
@@ -51,9 +53,10 @@ def fleet_of(snapshot: FleetSnapshot) -> api.Fleet:
             reading.read_at,
             list(reading.entities.values()),
         )
-        for name, reading in snapshot.readings.items()
+        for name, reading in readings.items()
     ]
-    return api.Fleet(namespaces, snapshot.pairs, links(snapshot))
+    own = [link for link in links(snapshot) if only is None or link.namespace in only]
+    return api.Fleet(namespaces, replace(snapshot, readings=readings).pairs, own)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field, fields
 from functools import cache, partial
@@ -79,13 +79,14 @@ def installed() -> Installed:
     return found
 
 
-def plugin_findings(snapshot: FleetSnapshot) -> list[Finding]:
+def plugin_findings(snapshot: FleetSnapshot, names: Collection[str]) -> list[Finding]:
     """What the plugins' checks find. A check that fails is a finding itself."""
     findings: list[Finding] = []
     for loaded, check in installed().each("checks"):
+        fleet = fleet_of(snapshot, names)
         try:
             with blaming(loaded.name):
-                found = list(check(fleet_of(snapshot), loaded.settings(snapshot.settings)))
+                found = list(check(fleet, loaded.settings(snapshot.settings)))
                 if not all(isinstance(finding, Finding) for finding in found):
                     raise TypeError("a check must give Findings")
             findings += found
