@@ -10,6 +10,7 @@ async def test_a_match_is_opened_and_acted_on(sandbox, open_console):
         sandbox.seed(name, 3)
     sandbox.seed_dead("west/orders", message('{"order": "A-12345"}', "the-one"))
     async with open_console() as console:
+        await console.sees("7/7 live")
         console.press("ctrl+g")
         console.paste("a-12345", "enter")
         await console.sees("1 match in 7 messages")

@@ -15,6 +15,7 @@ async def test_a_note_reaches_the_report_which_is_saved_as_markdown(open_console
         console.press("J")
         console.paste("it's Bo's now", "enter")
         await console.sees("Noted at")
+        await console.sees("7/7 live")
         console.press("Z")
         await console.sees("Still owed", "it's Bo's now")
         await console.matches_at_both_sizes("report")
