@@ -151,3 +151,5 @@ async def test_compare_jumps_between_differences(open_console):
         await console.selects("Sequence number")
         console.press(",")
         await console.selects("tok_1")
+        console.press("up")
+        await console.selects('"brand"')

@@ -110,6 +110,8 @@ async def test_dead_letters_and_a_check_have_screens_of_their_own(open_console, 
         console.run("check")
         await console.sees("Checked 7 namespaces", "Fix ")
         await console.matches_at_both_sizes("check")
+        console.press("v")
+        await console.sees("The selected row", "Rule +entities-differ .*\n.*Fix +Create it")
 
 
 async def test_help_and_the_palette_lead_to_a_form_on_the_selected_entity(open_console):

@@ -38,7 +38,7 @@ def fit(columns: Sequence[Column[Any]], wanted: Sequence[int], room: int) -> dic
 def pad(text: str, width: int, *, right: bool = False) -> str:
     """Exactly `width` cells wide, with an ellipsis if it was cut."""
     spare = width - cell_len(text)
-    if spare < 0 and "/" in text and " " not in text and text.isascii():
+    if spare < 0 and "/" in text and " " not in text and text.replace("…", "").isascii():
         return _cut_address(text, width)
     if spare < 0 and (name := _HYPHENATED.fullmatch(text)):  # as in ledger-east and ledger-west
         return _without_middle(text, width, min(len(name[1]), width * 2 // 3))

@@ -35,13 +35,20 @@ _COLUMNS: list[Column[Finding]] = [
 ]
 
 
+class _CheckTable(RowTable):
+    """A finding that is read in full has its fix, which a short screen may have no room for."""
+
+    def selected_in_full(self) -> Facts:
+        return Facts([*super().selected_in_full().items, ("Fix", self.selected.fix)])
+
+
 class CheckView(ResultView):
     """The view of `check`."""
 
     def __init__(self, invocation: Invocation) -> None:
         super().__init__(invocation)
         self._report = Report()
-        self._findings = RowTable(classes="panel")
+        self._findings = _CheckTable(classes="panel")
         self._finding = BlockText(id="finding", classes="panel")
         self._silenced = BlockText(id="silenced", classes="panel")
         self._findings.border_title, self._silenced.border_title = "Checking", "Silenced"

@@ -46,6 +46,7 @@ class CompareView(ResultView):
         self._rows = RowTable(classes="panel")
         self._text = BlockText()
         self._detail = Scroller(self._text, id="detail", classes="panel")
+        self._detail.display = False  # or it would take the focus while the table is empty
         self._comparison = Comparison([])
 
     def compose(self) -> ComposeResult:
@@ -85,7 +86,7 @@ class CompareView(ResultView):
 
     def on_row_table_highlighted(self) -> None:
         if row := self._rows.selected:
-            self._detail.border_title = safe(row.label)
+            self._detail.display, self._detail.border_title = True, safe(row.label)
             self._text.show([Facts(list(zip(self._names, row.values, strict=True)))])
 
     @property

@@ -16,7 +16,7 @@ from sbconsole.tui.widgets.table import RowTable
 _MEASURED = 60  # findings
 _FRAME = 5  # columns, for the border, the cursor and a scrollbar
 _ROOM_FOR_REMEDIES = 110  # columns
-_ROOM_FOR_A_CAUSE = 36
+_ROOM_FOR_A_CAUSE = 40
 
 
 class FindingsTable(RowTable):
