@@ -15,6 +15,7 @@ from textual.events import Event
 from textual.widget import Widget
 
 _LONGEST_WAIT = 2.0
+_LONGEST_TURN = 0.01  # A turn counts for no more, so that a slow machine keeps the order too.
 _QUIET_TURNS = 3  # of the event loop: a message is in no queue while it is being handled
 
 
@@ -42,10 +43,11 @@ class Typeahead:
         return True
 
     async def _release_next(self) -> None:
-        deadline, quiet = time.monotonic() + _LONGEST_WAIT, 0
-        while quiet < _QUIET_TURNS and time.monotonic() < deadline and self._app.screen_stack:
-            quiet = 0 if self._is_busy() else quiet + 1
+        waited, quiet = 0.0, 0
+        while quiet < _QUIET_TURNS and waited < _LONGEST_WAIT and self._app.screen_stack:
+            quiet, began = 0 if self._is_busy() else quiet + 1, time.monotonic()
             await asyncio.sleep(0.005 if self._is_settling() else 0)
+            waited += min(time.monotonic() - began, _LONGEST_TURN)
         if self._held:
             self._released = self._held.popleft()
             self._app.post_message(self._released)
