@@ -83,6 +83,11 @@ class _Failover:
         names = {entity.address.subscription for entity in self.members.consumed(member)}
         return [mark for mark in marks if mark.subscription in names]
 
+    @property
+    def _has_left_before(self) -> bool:
+        """Consumers have then been reading the secondary, so a copy that is gone may be done."""
+        return bool(self.members.failovers_from(self.primary))
+
     def _summary(self, marks: Sequence[Watermark]) -> dict[str, object]:
         own = self._of(self.primary, marks)
         times = [mark.watermark for mark in own if mark.watermark]
@@ -92,6 +97,7 @@ class _Failover:
             "repeats": _total(mark.repeats for mark in self._of(self.secondary, marks)),
             "past_time_to_live": _total(mark.past_time_to_live for mark in own),
             "without_copy": _total(mark.without_copy for mark in own),
+            "has_left_before": self._has_left_before,
             "subscriptions": [
                 {key: value for key, value in mark._asdict().items() if "numbers" not in key}
                 for mark in marks
@@ -257,9 +263,11 @@ class _Failover:
         numbers = mark.without_copy_numbers
         is_short = len(numbers) <= _LONGEST_LIST
         lines = self.members.move_lines(source, target, *["--seq", numbers] * is_short)
+        taken = " Consumers may have had the copies already." * self._has_left_before
         said = (
             f"No copy: {count_of(mark.without_copy, 'message')} of {source} "
-            f"({mark.past_time_to_live:,} past the time to live). They wait for the failback, "
+            f"({mark.past_time_to_live:,} past the time to live).{taken} "
+            "They wait for the failback, "
             f"or{'' if is_short else ', with the rest of the backlog'}:"
         )
         return owed_move(source, mark.without_copy, said, lines) if numbers else None

@@ -237,7 +237,10 @@ def _table(accounts: Mapping[Part, Account]) -> Table[Part | None]:
         return tables.figure(counts, is_old=is_old, is_cost=is_cost, is_bound=is_bound)
 
     def column(field: str) -> Column[Part | None]:
-        return Column(tables.title_of(field), lambda part: cell(field, part), numeric=True)
+        # At 80 columns, the names need the room more than a column of zeros does.
+        is_spare = field == "archived" and not any(each.archived for each in accounts.values())
+        title = tables.title_of(field)
+        return Column(title, lambda part: cell(field, part), numeric=True, optional=is_spare)
 
     columns: list[Column[Part | None]] = [
         Column(

@@ -30,6 +30,8 @@ def bounds_of(
     found = {}
     if stranded and has_copies and not is_compared:
         found["stranded"] = "the sides were not compared, and some may have a copy on the other"
+    elif stranded and part.data.get("has_left_before"):
+        found["stranded"] = "they have no copy now, but consumers may have taken it"
     if repeated and kind == GEO_DR:
         found["repeated"] = "a rescued message repeats only if its sender has sent it again"
     elif repeated and (part.result or not (kind == Pattern.ACTIVE_PASSIVE and is_leaving)):

@@ -71,6 +71,7 @@ def test_each_switch_names_what_it_may_repeat_once_and_says_what_it_cannot_know(
     sandbox.fault("east", "outage")
     assert "consumers may have taken some already" in repeats("failover g")[1]
     sandbox.fault("east", "heal")
+    assert "may have had the copies already" in cli("failover g --yes", 0).out
     unknown = repeats("failback g --skip-hook flip")[1]
     assert ("saw no copy" in unknown, "no hook moves" in unknown) == (True, True)
 
