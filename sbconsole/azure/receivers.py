@@ -45,8 +45,11 @@ class Receiver:
 
     async def receive(self, count: int, wait: ReceiveWait) -> list[Delivery]:
         """Up to `count`. Fewer does not mean that the entity is empty."""
-        received = await self._link.receive(count, wait, _RECEIVE_BYTES)
-        return [Delivery(Message(raw.content), raw.lock_token, raw.delivery_id) for raw in received]
+
+        def decode(raw: links.RawDelivery) -> Delivery:
+            return Delivery(Message(raw.content), raw.lock_token, raw.delivery_id)
+
+        return await self._link.receive(count, wait, _RECEIVE_BYTES, decode)
 
     async def ask_ahead(self, count: int) -> None:
         """Has the broker lock and send these now, for the next `receive` to find."""

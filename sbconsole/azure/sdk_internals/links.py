@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
 from azure.servicebus._pyamqp import constants, error, outcomes, performatives
@@ -17,6 +17,8 @@ from sbconsole.azure.sdk_internals.connection import AmqpConnection
 from sbconsole.azure.sdk_internals.progress import asking_until_stalled
 from sbconsole.model.errors import ServiceError, Unreachable
 from sbconsole.model.times import ReceiveWait
+
+T = TypeVar("T")
 
 _DRAIN_WAIT = 1.0
 _FRAMES_IN_A_TURN = 50  # Buffered frames need no wait, so other tasks would get no turn.
@@ -180,7 +182,19 @@ class ReceiveLink(AmqpConnection):
     async def _next_frame(self) -> None:
         await self._handler._connection.listen(wait=True)
 
-    async def receive(self, count: int, wait: ReceiveWait, max_bytes: int) -> list[RawDelivery]:
+    async def receive(
+        self, count: int, wait: ReceiveWait, max_bytes: int, decode: Callable[[RawDelivery], T]
+    ) -> list[T]:
+        await self._await_deliveries(count, wait, max_bytes)
+        taken: list[T] = []
+        for delivery in self._arrived[:count]:
+            taken.append(decode(delivery))
+            if len(taken) % _FRAMES_IN_A_TURN == 0:
+                await asyncio.sleep(0)
+        del self._arrived[: len(taken)]  # only now, so that a cancelled receive can release them
+        return taken
+
+    async def _await_deliveries(self, count: int, wait: ReceiveWait, max_bytes: int) -> None:
         weighed = weight = 0
         first = max(wait.first, 2 * self.round_trip)
 
@@ -202,8 +216,6 @@ class ReceiveLink(AmqpConnection):
             if self._arrived:
                 due = time.monotonic() + wait.rest
                 await self._listen(enough, wait.gap)
-        taken, self._arrived = self._arrived[:count], self._arrived[count:]
-        return taken
 
     async def ask_ahead(self, count: int) -> None:
         async with self._asking(self._timeout):

@@ -24,7 +24,7 @@ from sbconsole.azure.deadlines import heeding_cancellation
 from sbconsole.azure.errors import asking
 from sbconsole.azure.sdk_internals.bulk_reading import read_in_bulk
 from sbconsole.azure.sdk_internals.connection import AmqpConnection
-from sbconsole.azure.sdk_internals.links import RawDelivery, ReceiveLink, unsigned
+from sbconsole.azure.sdk_internals.links import ReceiveLink, unsigned
 from sbconsole.azure.sdk_internals.progress import asking_until_stalled
 from sbconsole.model.errors import ServiceError, Unreachable
 from sbconsole.model.times import ReceiveWait
@@ -180,16 +180,15 @@ class SessionLink(ReceiveLink):
     async def _next_frame(self) -> None:
         await self._shared.next_frame(self._channel)
 
-    async def receive(self, count: int, wait: ReceiveWait, max_bytes: int) -> list[RawDelivery]:
-        if received := await super().receive(count, wait, max_bytes):
-            return received
+    async def _await_deliveries(self, count: int, wait: ReceiveWait, max_bytes: int) -> None:
+        await super()._await_deliveries(count, wait, max_bytes)
+        if self._arrived:
+            return
         # Ours may be queued behind other links' messages. The answer to a drain comes after them.
         async with asking_until_stalled(
             self._subject, self._timeout, lambda: self._shared.frames_read
         ):
             await self._drain()
-        received, self._arrived = self._arrived[:count], self._arrived[count:]
-        return received
 
     async def request(self, operation: str, body: Mapping[str, object]) -> dict[bytes, Any]:
         """As the SDK would ask, but naming this link as the one that holds the session."""
