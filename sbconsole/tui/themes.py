@@ -1,6 +1,7 @@
 """Theme files give each role a style, and become Textual themes. A bad one is named and skipped."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 
 from rich.color import Color
@@ -45,8 +46,9 @@ class Look:
     def __init__(self, roles: RoleStyles) -> None:
         self._roles = roles
         self._plain = Style.parse("default on default") + roles["plain"]
+        self.style = cache(self._style)
 
-    def style(self, role: str, ground: str | None = None) -> Style:
+    def _style(self, role: str, ground: str | None = None) -> Style:
         style = self._plain + self._roles[role]
         return style + self._roles[ground] if ground else style
 

@@ -217,6 +217,8 @@ def _columns(snapshot: FleetSnapshot, entities: Sequence[Entity]) -> list[Column
 
     def note(entity: Entity) -> Cell:
         address, usual = entity.address, usual_note(entity)
+        if not (roles or isolated):
+            return usual
         role = roles.get(address) or roles.get(address.send_target) or roles.get(address.namespace)
         role = role or (Toned("isolated", Tone.WARNING) if address in isolated else None)
         if role and usual:

@@ -135,14 +135,20 @@ class Trend:
     def series(self, address: str | None, measure: Measure, points: int) -> list[int | None]:
         """Evenly spaced values up to the last sample, with `None` where nothing was read."""
         values: list[int | None] = [None] * points
-        if not self.samples:
-            return values
-        end = self.samples[-1].at
-        spacing = (end - self.samples[0].at) / min(points, len(self.samples)) or 1.0
-        latest = {points - 1 - int((end - s.at) / spacing * 0.999): s for s in self.samples}
-        for position, sample in latest.items():
+        if self.samples and points not in self._spaced:
+            end = self.samples[-1].at
+            spacing = (end - self.samples[0].at) / min(points, len(self.samples)) or 1.0
+            self._spaced[points] = {
+                points - 1 - int((end - s.at) / spacing * 0.999): s for s in self.samples
+            }
+        for position, sample in self._spaced.get(points, {}).items():
             values[position] = sample.value(address, measure)
         return values
+
+    @cached_property
+    def _spaced(self) -> dict[int, dict[int, Sample]]:
+        """The samples of a series, by its length. Every row of a table asks for the same ones."""
+        return {}
 
 
 def _is_falling(counts: Sequence[tuple[int, float]]) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from rich.cells import cell_len, set_cell_size
@@ -35,6 +36,7 @@ def fit(columns: Sequence[Column[Any]], wanted: Sequence[int], room: int) -> dic
     return widths
 
 
+@lru_cache(maxsize=256)  # Most of a big table's cells are alike.
 def pad(text: str, width: int, *, right: bool = False) -> str:
     """Exactly `width` cells wide, with an ellipsis if it was cut."""
     spare = width - cell_len(text)
