@@ -7,13 +7,30 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sbconsole.operations.context import Context
 
 T = TypeVar("T")
 
 _TIME_TO_TIDY = 2.0
+
+
+class _HoldableLoop(asyncio.SelectorEventLoop):
+    """Another thread can hold it still before its next step, ahead of all that is queued."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.released = threading.Event()
+        self.held_until = 0.0
+
+    def call_soon(self, *call: Any, **options: Any) -> asyncio.Handle:  # type: ignore[override]
+        return super().call_soon(self._once_released, *call, **options)
+
+    def _once_released(self, callback: Callable[..., object], *args: Any) -> None:
+        if (left := self.held_until - self.time()) > 0:
+            self.released.wait(left)
+        callback(*args)
 
 
 class Backend:
@@ -23,7 +40,7 @@ class Backend:
         self.context: Context | None = None
         """Other threads may read only what never changes under them, such as the board."""
         self._opening = opening
-        self._loop = asyncio.new_event_loop()
+        self._loop = _HoldableLoop()
         self._opened: asyncio.Future[Context] = self._loop.create_future()
         self._closing = asyncio.Event()
         self._work: set[asyncio.Task[object]] = set()
@@ -50,6 +67,14 @@ class Backend:
         """Safe from any thread, and from a signal handler."""
         with suppress(RuntimeError):  # it has closed
             self._loop.call_soon_threadsafe(action)
+
+    def hold(self, *, at_most: float) -> None:
+        """Nothing runs on it until `release`, or for that many seconds."""
+        self._loop.released.clear()
+        self._loop.held_until = self._loop.time() + at_most
+
+    def release(self) -> None:
+        self._loop.released.set()
 
     def close(self) -> None:
         """Cancels whatever is left, and waits for it to tidy up."""

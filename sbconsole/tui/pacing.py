@@ -2,15 +2,14 @@
 
 import asyncio
 import gc
-import threading
 import time
 from typing import NoReturn
 
 from sbconsole.tui.backend import Backend
 
-_LONGEST_HOLD = 0.05  # seconds, as are the rest
+_LONGEST_HOLD = 0.08  # seconds, as are the rest
 _TIME_TO_WRITE = 0.003  # Another thread writes a frame to the terminal.
-_PAUSE = 0.15
+_PAUSE, _LONG_PAUSE = 0.15, 0.6
 _COLLECT_EVERY = 10.0
 
 
@@ -21,38 +20,42 @@ class Pacing:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._typed_at = 0.0
-        self._released = threading.Event()
         self._release_timer: asyncio.TimerHandle | None = None
 
     def key_typed(self) -> None:
         self._typed_at = time.monotonic()
         if not self._release_timer:
             gc.disable()
-            self._released = released = threading.Event()
-            self._backend.tell(lambda: released.wait(_LONGEST_HOLD))
+            self._backend.hold(at_most=_LONGEST_HOLD)
         self._release_in(_LONGEST_HOLD)
 
     def screen_painted(self) -> None:
         if self._release_timer:
+            self._typed_at = time.monotonic()  # A pause begins when the key has had its effect.
             self._release_in(_TIME_TO_WRITE)
 
     def release(self) -> None:
         self._release_timer = None
-        self._released.set()
+        self._backend.release()
         gc.enable()
 
-    async def pause_in_typing(self, *, or_after: float) -> None:
+    async def pause_in_typing(self, *, or_after: float, lasting: float = _PAUSE) -> None:
         deadline = time.monotonic() + or_after
-        while (left := min(self._typed_at + _PAUSE, deadline) - time.monotonic()) > 0:
+        while (left := min(self._typed_at + lasting, deadline) - time.monotonic()) > 0:
             await asyncio.sleep(left)
 
     async def keep_collecting_garbage(self) -> NoReturn:
         """Textual's old lines are cycles, and it takes a while to find them among a fleet's
         objects. Python is left to look only among the newest."""
+        await self._collect_garbage_soon()
+        gc.freeze()  # By now the SDKs are loaded, and they need not be searched each time.
         while True:
-            await asyncio.sleep(_COLLECT_EVERY)
-            await self.pause_in_typing(or_after=2 * _COLLECT_EVERY)
-            gc.collect()
+            await self._collect_garbage_soon()
+
+    async def _collect_garbage_soon(self) -> None:
+        await asyncio.sleep(_COLLECT_EVERY)
+        await self.pause_in_typing(or_after=2 * _COLLECT_EVERY, lasting=_LONG_PAUSE)
+        gc.collect()
 
     def _release_in(self, seconds: float) -> None:
         if self._release_timer:

@@ -56,7 +56,7 @@ def _favour_the_screen() -> None:
     and for any full collection of a big fleet's objects."""
     sys.setswitchinterval(0.001)
     gc.freeze()
-    gc.set_threshold(2_000, 2, 100_000)  # The oldest objects wait for a pause in typing.
+    gc.set_threshold(60_000, 1, 100_000)  # The oldest objects wait for a pause in typing.
 
 
 def _shrink_tls_buffers() -> None:
