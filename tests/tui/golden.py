@@ -6,7 +6,7 @@ from pathlib import Path
 FOLDER = Path(__file__).parent / "goldens"
 _DRIFT = 4  # columns by which a word may move, as the ages and rates beside it widen
 
-_INK = re.compile(r"[▁-█\u2800-\u28ff]")  # sparklines, charts and scrollbars
+_INK = re.compile(r"[▁-█▐\u2800-\u28ff]")  # sparklines, charts and scrollbars
 _TIME_AXIS = re.compile(r"(?<= )\d\d:\d\d(?=[ │])")
 _TIMES = re.compile(r"\d\d:\d\d(:\d\d)?|\d{4}-\d\d-\d\d|\b\d{4}-\d{4,6}(-\w+)?")  # and run ids
 _AGES = re.compile(r"(?<![\w.#])(\d+m \d+s|\d+(\.\d+)? ?m?s)\b")

@@ -3,6 +3,8 @@
 from contextlib import asynccontextmanager
 
 import pytest
+from textual import events
+from textual._compositor import Compositor
 
 from sbconsole.commands.plugins.loading import installed
 from sbconsole.commands.registry import Command
@@ -57,6 +59,28 @@ async def test_only_the_rows_on_screen_are_computed_and_the_header_stays(showing
         console.press("G")
         await console.sees("│  N ", "▸ 9,999")
     assert len(asked) < 20
+
+
+async def test_a_long_table_has_a_scrollbar_that_the_wheel_and_a_click_move(showing):
+    async with showing(table(numbered(1_000))) as (console, _):
+        rows = console.app.view.table
+        await console.sees(r"▸ q0 .*▐│")
+        rows.post_message(events.MouseScrollDown(rows, 5, 5, 0, 0, 0, False, False, False))
+        await console.no_longer_sees(" q0 ")
+        area = rows.content_region
+        await console.pilot.click(offset=(area.right - 1, area.bottom - 1))
+        await console.sees(r"▸ q999 .*▐│")
+        assert console.text.count("▐") == 1
+
+
+async def test_our_compositor_draws_what_textuals_would(showing):
+    async with showing(table(numbered(30)), Lines(["宽" * 40])) as (console, _):
+        console.press(":", "p")  # The bar and its menu lie over the panels.
+        await console.sees("peek")
+        ours = console.app.screen._compositor
+        for lines in (range(14), [2, 3, 9], [13]):
+            asked = (ours.size.region, lines.__contains__)
+            assert ours._render_chops(*asked) == Compositor._render_chops(ours, *asked)
 
 
 async def test_the_cursor_passes_between_tables_and_tab_goes_round_them(showing):

@@ -16,6 +16,7 @@ from textual.widgets import Tab, Tabs
 from sbconsole.commands.parser import parse_line
 from sbconsole.model.report.blocks import Lines
 from sbconsole.model.text import printable_lines, without_secrets
+from sbconsole.tui.compositor import VisibleLinesCompositor
 from sbconsole.tui.dialogs.help import HelpDialog
 from sbconsole.tui.dialogs.reading import ReadingDialog
 from sbconsole.tui.screens.routes import TABS, TabRoute, view_for
@@ -43,6 +44,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def __init__(self) -> None:
         super().__init__()
+        self._compositor = VisibleLinesCompositor()
         self.bar, self.runs_panel = PromptBar(), RunsPanel()
         self._header, self._notes = StatusHeader(), NotesBar()
         self._breadcrumbs, self._keys = Breadcrumbs(), KeyBar()
@@ -100,13 +102,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def redraw_frame(self) -> None:
         """Many calls make one drawing."""
         if not self._is_frame_stale:
-            self._is_frame_stale = self.call_later(self.draw_frame)
+            self._is_frame_stale = self.call_later(self._draw_header_and_frame)
 
     def draw_frame(self) -> None:
         """At once, so that a key's whole effect reaches the terminal together."""
-        self._is_frame_stale = False
         app, view = self.app, self.views[-1]
-        self._header.redraw()
         if not view.is_mounted:
             return
         try:
@@ -184,6 +184,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def do_save_script(self) -> None:
         self.app.save(self.app.transcript.as_script(), ".sbc")
+
+    def _draw_header_and_frame(self) -> None:
+        self._is_frame_stale = False
+        self._header.redraw()
+        self.draw_frame()
 
     def _tab_label(self, tab: TabRoute) -> Content:
         return safe(f"{self.app.key_for(tab.action)} {tab.title}".strip())

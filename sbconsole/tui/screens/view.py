@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 _COALESCE = 0.25
 _SHARE_OF_TIME = 0.05  # at most, for drawing a big fleet's report
-_SHARE_WHILE_TYPING = 0.01
+_SHARE_WHILE_TYPING = 0.005
 _AGES_TICK = 1.0
 _REREAD_EVERY = 1.0
 

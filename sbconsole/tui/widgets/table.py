@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import takewhile, zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from textual import events
 from textual.actions import SkipAction
@@ -26,8 +26,16 @@ if TYPE_CHECKING:
 
 _HIGHLIGHT_WITHIN = 3.0  # seconds; a held key seldom redraws the panels beside the table
 _GUTTER = 2
-_Drawn = tuple[Line, str | None]  # with its ground
-_BLANK: _Drawn = ([], None)
+_THUMB = Span("▐", "muted")
+
+
+class _Drawn(NamedTuple):
+    line: Line
+    ground: str | None = None
+    has_thumb: bool = False
+
+
+_BLANK = _Drawn([])
 
 
 @dataclass
@@ -73,7 +81,6 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
         self._marks: set[str] = set()
         self._is_anchored = False
         self._drawn: list[_Drawn] = []
-        self._scrolled_sizes: tuple[Size, Size] | None = None
         self._highlighted: str | None = None
         self._highlighting: Worker[None] | None = None
 
@@ -200,7 +207,9 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        if offset and 0 <= offset.y - self._head < len(self._visible):
+        if offset and self._thumb and offset.x == self.size.width - 1:
+            self.move_to((offset.y - self._head) * self.row_count // max(1, self._room - 1))
+        elif offset and 0 <= offset.y - self._head < len(self._visible):
             self.move_to(self._top + offset.y - self._head)
             if event.chain == 2:
                 self.app.perform("open")
@@ -221,8 +230,13 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
         self._repaint()
 
     def render_line(self, y: int) -> Strip:
-        line, ground = self._drawn[y] if y < len(self._drawn) else _BLANK
-        return as_strip(line, self.app.look, self.size.width, ground)
+        line, ground, has_thumb = self._drawn[y] if y < len(self._drawn) else _BLANK
+        strip = as_strip(line, self.app.look, self.size.width - has_thumb, ground)
+        return strip + as_strip([_THUMB], self.app.look, 1, ground) if has_thumb else strip
+
+    @property
+    def allow_vertical_scroll(self) -> bool:
+        return self.max_scroll_y > 0
 
     @property
     def _head(self) -> int:
@@ -239,6 +253,16 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
     @property
     def _visible(self) -> range:
         return range(self._top, min(self.row_count, self._top + self._room))
+
+    @property
+    def _thumb(self) -> range:
+        """The rows on screen that have the scrollbar's thumb beside them."""
+        room, hidden = self._room, self.row_count - self._room
+        if hidden <= 0:
+            return range(0)
+        length = max(1, room * room // self.row_count)
+        first = self._top + round((room - length) * self._top / hidden)
+        return range(first, first + length)
 
     def _take_focus_change(self, event: events.Event, news: events.Event) -> None:
         """In place of Textual's handlers, which would draw every row again."""
@@ -287,14 +311,8 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
         height = self._head + self.row_count or len(self._instead_of_rows())
         if height != self.virtual_size.height:
             self.virtual_size = Size(0, height)
-            self._scroll_update(self.virtual_size)
+            self.scroll_y = min(self.scroll_y, self.max_scroll_y)
             self.refresh(repaint=False, layout=self.styles.is_auto_height)
-
-    def _scroll_update(self, virtual_size: Size) -> None:
-        """Textual calls this at every layout of the screen, and it draws the scrollbar again."""
-        if self._scrolled_sizes != (sizes := (virtual_size, self.container_size)):
-            self._scrolled_sizes = sizes
-            super()._scroll_update(virtual_size)
 
     def _reveal(self) -> None:
         if self.size.height:
@@ -321,34 +339,28 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
             self.post_message(self.Failed(error))
             return
         pairs = enumerate(zip_longest(before, self._drawn, fillvalue=_BLANK))
-        if changes := [self._difference(old, new, y) for y, (old, new) in pairs if old != new]:
-            self.refresh(*changes)
-
-    def _difference(self, old: _Drawn, new: _Drawn, y: int) -> Region:
         width = self.size.width
-        if old[1] == new[1] and width_of(old[0]) == width_of(new[0]):
-            from_the_end = zip(reversed(old[0]), reversed(new[0]), strict=False)
-            same = takewhile(lambda pair: pair[0] == pair[1], from_the_end)
-            width = width_of(new[0]) - width_of(span for span, _ in same)
-        return Region(0, y, width, 1)
+        if changes := [_difference(old, new, y, width) for y, (old, new) in pairs if old != new]:
+            self.refresh(*changes)
 
     def _lines(self) -> Iterator[_Drawn]:
         if not self.row_count:
             self._fit_height()
-            yield from ((line, None) for line in self._instead_of_rows())
+            yield from map(_Drawn, self._instead_of_rows())
             return
-        rows, visible = self._rows, self._visible
+        rows, visible, thumb = self._rows, self._visible, self._thumb
         margin = _GUTTER + self.markable
-        rows.measure(visible, (self.scrollable_content_region.width or 80) - margin - 1)
+        rows.measure(visible, (self.size.width or 80) - bool(thumb) - margin - 1)
         if self._head:
-            yield [Span(" " * margin), *rows.header()], None
+            yield _Drawn([Span(" " * margin), *rows.header()])
         is_current = self.screen.focused is self or self.app.view.table is self
         for index in visible:
             is_selected = is_current and index == self.cursor
             is_marked = bool(self._marks) and rows.key(index) in self._marks
             signs = ("▸" if is_selected else " ") + "●" * is_marked
             gutter = Span(signs.ljust(margin), "accent")
-            yield [gutter, *rows.line(index)], "selection" if is_selected else None
+            ground = "selection" if is_selected else None
+            yield _Drawn([gutter, *rows.line(index)], ground, index in thumb)
 
     def _note_highlight(self) -> None:
         key = self._rows.key(self.cursor) if self.row_count else None
@@ -360,3 +372,12 @@ class RowTable(ScrollView, can_focus=True, inherit_bindings=False):
         await self.app.pacing.pause_in_typing(or_after=_HIGHLIGHT_WITHIN)
         self._highlighting = None
         self.post_message(self.Highlighted(self))
+
+
+def _difference(old: _Drawn, new: _Drawn, y: int, width: int) -> Region:
+    """The part of a line that must be painted again."""
+    if old._replace(line=new.line) == new and width_of(old.line) == width_of(new.line):
+        from_the_end = zip(reversed(old.line), reversed(new.line), strict=False)
+        same = takewhile(lambda pair: pair[0] == pair[1], from_the_end)
+        width = width_of(new.line) - width_of(span for span, _ in same)
+    return Region(0, y, width, 1)
