@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sbconsole.model.address import Address
+from sbconsole.model.address import Address, MessageSource
 from sbconsole.model.encoding import from_json
 from sbconsole.model.errors import Refused
 from sbconsole.model.fleet.entities import StatusChange
@@ -123,6 +123,16 @@ class FailoverRecord(Struct, frozen=True):
         return {each.partition("/")[0] for each in (*ends, *places, *self.fences, *self.isolated)}
 
 
+class _StoredRequest(Struct):
+    source: MessageSource | str  # or a file
+
+
+class _StoredTransfer(Struct):
+    """Part of a `Transfer`, which cannot be imported here: the transfer engine uses the monitor."""
+
+    orders: list[_StoredRequest]
+
+
 class RecordReader:
     """Goes through the journal again only when a run has begun or ended, or a failover goes on."""
 
@@ -156,12 +166,20 @@ class RecordReader:
                 if topic := self._topic_of(entry):
                     tally.add_isolation(entry, topic)
             case RunKind.TRANSFER | RunKind.GROUP_SEND if entry.status == "done":
-                tally.add_transfer(entry)
+                if tally.has_debts:
+                    tally.add_transfer(entry, self._namespaces_drained_by(entry))
 
     def _last_active(self, entry: JournalEntry) -> datetime | None:
         if entry.ended_at or entry.status == "running":
             return entry.ended_at
         return max((e.at for e in self._journal.events(entry.run)), default=entry.started_at)
+
+    def _namespaces_drained_by(self, entry: JournalEntry) -> set[str]:
+        if entry.kind is RunKind.GROUP_SEND:
+            return set()
+        requests = from_json(self._journal.state(entry.run), _StoredTransfer).orders
+        sources = (request.source for request in requests)
+        return {source.address.namespace for source in sources if isinstance(source, MessageSource)}
 
     def _topic_of(self, entry: JournalEntry) -> Address | None:
         """A run that was killed has no result, and one with nothing to do rewrites no rule."""
@@ -183,6 +201,10 @@ class _Tally:
         self._isolated: dict[Address, Made] = {}
         self._open_runs: dict[str, OpenRun] = {}
         self._changed_at: dict[str, datetime | None] = {}
+
+    @property
+    def has_debts(self) -> bool:
+        return bool(self._debts)
 
     def record(self) -> FailoverRecord:
         switches, debts = tuple(self._switches.values()), tuple(self._debts)
@@ -273,13 +295,11 @@ class _Tally:
         elif entry.status == "done":
             self._isolated.pop(topic, None)
 
-    def add_transfer(self, entry: JournalEntry) -> None:
-        if not self._debts:
-            return
+    def add_transfer(self, entry: JournalEntry, drained: set[str]) -> None:
         with suppress(ValueError):  # The line of a plugin's run need not be quoted as ours are.
             words = shlex.split(entry.line)
             self._debts = [
-                replace(debt, paid_at=entry.ended_at) if _pays(words, debt) else debt
+                replace(debt, paid_at=entry.ended_at) if _pays(words, drained, debt) else debt
                 for debt in self._debts
             ]
 
@@ -298,8 +318,8 @@ def _is_overtaken(debt: Debt, later: FailoverState, side: str) -> bool:
     )
 
 
-def _pays(given: Sequence[str], debt: Debt) -> bool:
-    """Whether a command line does all that the debt's own does."""
+def _pays(given: Sequence[str], drained: set[str], debt: Debt) -> bool:
+    """Whether a command line, which took from these namespaces, does all that the debt's does."""
     wanted = debt.words
     added = {word.partition("=")[0] for word in given if word not in wanted}
     if wanted[0] not in given or added & _NARROWING:
@@ -307,5 +327,7 @@ def _pays(given: Sequence[str], debt: Debt) -> bool:
     if debt.owed.kind is OwedKind.SEND:  # The operator may have chosen another target.
         file, paths = PurePath(wanted[-1]).parts, (PurePath(word).parts for word in given)
         return any(path and file[-len(path) :] == path for path in paths)
+    if debt.owed.address.partition("/")[0] not in drained:  # A move back has the same words.
+        return False
     other_queue = {"--dlq", "--transfer-dlq"} & added
     return not other_queue and all(w in given for w in wanted if not w.startswith("--allow-"))

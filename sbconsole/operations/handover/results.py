@@ -11,15 +11,15 @@ from sbconsole.store.ledger import Ledger, MessageStage
 Totals = dict[str, int | None]
 """Messages, by what became of them. `None` is not known."""
 
-# A transfer's JSON says "moved", whatever the command did.
+# A transfer's JSON says "moved", whatever the command did. These are by `Transfer.verb`.
 _MOVED_BY = {
-    "replay": "replayed",
-    "purge": "deleted",
-    "send": "sent",
-    "return": "returned",
-    "dead-letter": "dead_lettered",
-    "activate": "activated",
-    "move": "moved",
+    "Replay": "replayed",
+    "Purge": "deleted",
+    "Send": "sent",
+    "Return": "returned",
+    "Dead-letter": "dead_lettered",
+    "Activate": "activated",
+    "Move": "moved",
 }
 _REPEATS = "possibly_repeated"
 _COUNTS = ("stranded", "archived", "dropped", "spooled")
@@ -65,7 +65,7 @@ def result_of_run(journal: Journal, entry: JournalEntry) -> RunResult:
 
 
 def _of_transfer(journal: Journal, entry: JournalEntry, result: Mapping[str, Any]) -> Totals:
-    verb = next((_MOVED_BY[word] for word in entry.line.split() if word in _MOVED_BY), "moved")
+    verb = _MOVED_BY.get(_verb_of(journal, entry), "moved")
     if "left" in result and entry.status not in ("running", "interrupted"):
         totals: Totals = {"selected": result["selected"], verb: result["moved"]}
         totals |= {"left": len(result["left"]), _REPEATS: len(result["possible_duplicates"])}
@@ -79,6 +79,12 @@ def _of_transfer(journal: Journal, entry: JournalEntry, result: Mapping[str, Any
     in_doubt = stages[MessageStage.JOURNALLED] + stages[MessageStage.SENT]
     counts = {"selected": selected, verb: done, "left": selected - done - in_doubt}
     return {**counts, "in_doubt": in_doubt} if selected else {}
+
+
+def _verb_of(journal: Journal, entry: JournalEntry) -> str:
+    if entry.kind is RunKind.GROUP_SEND:
+        return "Send"
+    return str(from_json(journal.state(entry.run), dict).get("verb"))
 
 
 def _listed(result: Mapping[str, Any], key: str) -> list[dict[str, Any]]:

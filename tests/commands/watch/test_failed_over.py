@@ -116,6 +116,14 @@ def test_a_rescue_of_some_messages_is_settled_by_its_command(sandbox, cli, topic
     assert uncopied["address"] not in cli("status east", 0).out.partition("WHICH SIDE")[2]
 
 
+def test_a_move_the_other_way_does_not_settle_a_rescue(sandbox, cli):
+    sandbox.queue("dr-east/orders")
+    sandbox.send("dr-east/orders", 3)
+    cli("failover dr --yes", 0)
+    cli("move dr-west dr-east --yes", 0)
+    assert owed(cli)["rescue"]["command"] == "move dr-east dr-west"
+
+
 def test_an_alias_owes_its_rescue_pairing_and_archives_in_turn(sandbox, cli):
     sandbox.queue("dr-east/orders")
     sandbox.send("dr-east/orders", 3)
