@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -15,11 +15,8 @@ from sbconsole.amqp.message import Message
 from sbconsole.model.address import MessageSource
 from sbconsole.model.errors import BadInput, Refused, StoreUnusable
 from sbconsole.model.messages.records import from_line, to_line
-from sbconsole.model.messages.selection import Selection
 from sbconsole.model.messages.sequence_numbers import SequenceNumbers
 from sbconsole.model.times import now
-from sbconsole.operations.context import Context
-from sbconsole.operations.messages.peek import select
 
 MAX_LINE = 400_000_000  # a 100 MB message is in its line twice, once as base64
 _TAIL_STEP = 65_536
@@ -216,16 +213,3 @@ def archived_numbers(path: Path, source: str) -> SequenceNumbers:
     except OSError as error:
         raise ArchiveLost(f"{path} cannot be read: {error.strerror}.") from error
     return SequenceNumbers.of(numbers)
-
-
-async def export(
-    context: Context, source: MessageSource, selection: Selection, writer: ArchiveWriter
-) -> int:
-    """Copies by peeking, so nothing is locked or removed. Returns how many."""
-    count = 0
-    async with aclosing(select(context, source, selection)) as pages:
-        async for page in pages:
-            if page:
-                writer.write(source, page)
-                count += len(page)
-    return count

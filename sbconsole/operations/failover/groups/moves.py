@@ -25,7 +25,8 @@ from sbconsole.operations.failover.passes import (
 )
 from sbconsole.operations.failover.state import Owed, OwedKind
 from sbconsole.operations.failover.step_context import StepContext
-from sbconsole.operations.messages.archives import ArchiveWriter, archived_numbers, export
+from sbconsole.operations.messages.archives import ArchiveWriter, archived_numbers
+from sbconsole.operations.messages.exporting import append_to_archive
 from sbconsole.operations.transfer import Purge, Rescue
 from sbconsole.operations.transfer.fenced_reading import read_all
 
@@ -111,7 +112,8 @@ async def _keep_expiring(step: StepContext, source: MessageSource, numbers: list
     with ArchiveWriter(path) as writer:
         known = archived_numbers(path, str(source))
         new = SequenceNumbers.of(number for number in numbers if number not in known)
-        added = await export(step.context, source, Selection(numbers=new), writer) if new else 0
+        selection = Selection(numbers=new)
+        added = await append_to_archive(step.context, source, selection, writer) if new else 0
     count = count_of(len(known) + added, "message")
     said = f"Expired or about to, so perhaps NOT delivered: {count} of {source}, kept in {path}"
     sending = command_line("send", Address(step.direction.target).send_target, path)
