@@ -102,6 +102,11 @@ class Topology(Struct, frozen=True):
         return []
 
     @property
+    def can_leave(self) -> tuple[Address, ...]:
+        """The members that a failover can take out. Under active-passive, only the primary."""
+        return self.members[:1] if self.pattern is Pattern.ACTIVE_PASSIVE else self.members
+
+    @property
     def replica_time_to_live(self) -> float | None:
         return 2 * self.switch_time if self.pattern is Pattern.ACTIVE_PASSIVE else None
 

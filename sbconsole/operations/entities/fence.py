@@ -19,7 +19,6 @@ from sbconsole.model.errors import (
 )
 from sbconsole.model.fleet.entities import Entity, Kind, StatusChange
 from sbconsole.model.fleet.readings import Reading
-from sbconsole.model.replication.topology import Pattern
 from sbconsole.model.report.blocks import Facts, Lines, Report
 from sbconsole.model.report.plans import Plan
 from sbconsole.model.text import command_line
@@ -64,7 +63,7 @@ def plan_unfence(context: Context, entity: Entity, lifted: Blocked) -> Change:
 
 def _of_groups(context: Context, address: Address) -> Iterator[str]:
     for name, group in context.settings.groups.items():
-        can_leave = group.members[:1] if group.pattern is Pattern.ACTIVE_PASSIVE else group.members
+        can_leave = group.topology(name).can_leave
         for member in (each for each in can_leave if each.send_target == address):
             others = ", ".join(other for other in group.members if other != member)
             yield (

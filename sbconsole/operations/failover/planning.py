@@ -104,7 +104,7 @@ async def _with_differences(context: Context, procedure: Procedure) -> Procedure
     """Only a group needs this, since Azure keeps the sides of a pairing alike."""
     direction = procedure.direction
     found, block = await compare_members(
-        context, Address(direction.source), Address(direction.target)
+        context, procedure.snapshot, Address(direction.source), Address(direction.target)
     )
     data = {**procedure.data, "differences": found}
     return replace(procedure, blocks=[*procedure.blocks, block], data=data)

@@ -134,11 +134,9 @@ def _shown_by_fences(snapshot: FleetSnapshot, name: str) -> FailedOver | None:
         is_current = all(reading_after(snapshot, target, at) for at in changes)
         return is_current and all(target not in run.fences for run in record.open_runs.values())
 
-    # Only the primary of an active-passive group can be taken out.
-    can_leave = group.members[:1] if group.pattern is Pattern.ACTIVE_PASSIVE else group.members
     left = tuple(
         LeftSide(member, LeftState.FENCED, group_line("failback", name, group.pattern, member))
-        for member in filter(is_out, can_leave)
+        for member in filter(is_out, group.topology(name).can_leave)
     )
     serving = tuple(filter(takes_sends, group.members))
     serving = serving[:1] if group.pattern.has_standby else serving

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from sbconsole.model.fleet.findings import Finding, Severity
 from sbconsole.model.fleet.pairs import GEO_DR, GEO_REPLICATION
 from sbconsole.model.fleet.readings import Health
-from sbconsole.model.replication.topology import Pattern
 from sbconsole.model.text import command_line, some_of
 from sbconsole.operations.monitor.failovers import failed_over
 from sbconsole.operations.monitor.snapshot import FleetSnapshot
@@ -80,9 +79,9 @@ def _has_schemes(snapshot: FleetSnapshot, region: str) -> bool:
     away = {(each.name, left.side) for each in failed_over(snapshot) for left in each.left}
     for name, group in snapshot.settings.groups.items():
         here = [is_here(member.namespace) for member in group.members]
-        serves = [is_here(m.namespace) and (name, m) not in away for m in group.members]
-        can_leave = serves[:1] if group.pattern is Pattern.ACTIVE_PASSIVE else serves
-        found |= any(can_leave) and not all(here)
+        can_leave = group.topology(name).can_leave
+        serves = any(is_here(m.namespace) and (name, m) not in away for m in can_leave)
+        found |= serves and not all(here)
     return found
 
 

@@ -13,23 +13,24 @@ from sbconsole.model.text import command_line
 from sbconsole.operations.context import Context
 from sbconsole.operations.entities.backup import SavedEntity
 from sbconsole.operations.entities.comparison import ComparedSide, Mismatch, mismatches, read_side
+from sbconsole.operations.monitor.snapshot import FleetSnapshot
 
 _TIMEOUT = 2.0  # A failover must not wait long for what is only advice.
 _SHOWN = 5
 
 
 async def compare_members(
-    context: Context, source: Address, target: Address
+    context: Context, snapshot: FleetSnapshot, source: Address, target: Address
 ) -> tuple[list[Mismatch] | None, Block]:
     """`entity diff`, and its part of the plan. With a side down, it goes by the last reading."""
-    readings, sides = context.monitor.snapshot.readings, None
+    readings, sides = snapshot.readings, None
     title = f"How {target} differs from {source}"
     if all(readings[member.namespace].poll.ok for member in (source, target)):
         with suppress(TimeoutError):
             async with asyncio.timeout(_TIMEOUT):
                 sides = list(await asyncio.gather(_read(context, source), _read(context, target)))
     if not (sides and all(sides)):
-        sides = [_last_read(context, member) for member in (source, target)]
+        sides = [_last_read(context, snapshot, member) for member in (source, target)]
         title += " (main settings as last read; rules not compared)"
     first, second = sides
     if first is None or second is None:
@@ -47,8 +48,7 @@ async def _read(context: Context, member: Address) -> ComparedSide | None:
     return None
 
 
-def _last_read(context: Context, member: Address) -> ComparedSide | None:
-    snapshot = context.monitor.snapshot
+def _last_read(context: Context, snapshot: FleetSnapshot, member: Address) -> ComparedSide | None:
     if (entity := snapshot.entity(member)) is None:
         return None
     with suppress(ConsoleError):

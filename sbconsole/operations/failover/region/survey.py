@@ -129,10 +129,7 @@ class Survey:
         found = list(filter(None, map(of_pair, self.snapshot.pairs)))
         for name, members in self._groups.items():
             group, moves = members.group, self._serves if is_leaving else self._is_away
-            can_leave = (
-                group.members[:1] if group.pattern is Pattern.ACTIVE_PASSIVE else group.members
-            )
-            for member in can_leave:
+            for member in group.can_leave:
                 if self.is_here(member.namespace) and moves(members, member):
                     sides = dict.fromkeys(each.namespace for each in (member, *group.members))
                     found.append(MovingScheme(name, group.pattern, tuple(sides), member))
