@@ -7,6 +7,7 @@ import pytest
 from sbconsole.sandbox.control import FAULTS, SandboxError
 from sbconsole.sandbox.scenarios.build import build
 from sbconsole.sandbox.scenarios.format import load
+from tests.support.failovers import SCENARIOS
 
 DOCS = Path(__file__).parents[2] / "docs"
 EAST = 'version = 1\n[[namespaces]]\nname = "east"\nregion = "eastus"\n'
@@ -94,6 +95,12 @@ def test_a_file_saved_on_windows_reads_the_same(start):
 def test_a_bad_scenario_names_the_file_the_key_and_the_cause(start, text, cause):
     with pytest.raises(SandboxError, match=re.escape(f"drill.toml: {cause}")):
         start(text)
+
+
+def test_a_member_behind_an_alias_is_refused_because_the_config_would_be(start):
+    text = (SCENARIOS / "region.toml").read_text()
+    with pytest.raises(SandboxError, match="not an alias: give dr-east/receipts"):
+        start(text.replace("dr-east/receipts", "dr/receipts"))
 
 
 def test_a_misspelt_scenario_name_suggests_the_nearest():

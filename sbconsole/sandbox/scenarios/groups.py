@@ -85,7 +85,10 @@ class ScenarioTask(NamedTuple):
 def provision(cloud: Cloud, group: GroupSpec) -> list[ScenarioTask]:
     """Add what the pattern needs to its members, and return its tasks."""
     members = [EntityReference.of(cloud, address) for address in group.members]
-    for member in members:
+    for member, address in zip(members, group.members, strict=True):
+        if address.partition("/")[0].lower() in cloud.aliases:
+            instead = f"{member.resource.name}/{member.path}"
+            raise SandboxError(f"A member names its namespace, not an alias: give {instead}.")
         member.resource.namespace.entity(member.path)
     if group.pattern == "spillover":
         partners = zip(members, members[1:] + members[:1], strict=True)
