@@ -70,6 +70,8 @@ def seen_at(snapshot: FleetSnapshot, finding: Finding) -> datetime | None:
         return None
     if finding.address.partition("/")[0] not in snapshot.readings:
         return now()
+    if finding.rule in (*_OF_ARM, *_OF_JOURNAL):  # They can begin after the counts were last read.
+        return now()
     [reading] = behind
     if finding.rule == "stranded-messages":  # Its count may have been read before the failover.
         read_at = reading.read_at if reading.poll.ok else None

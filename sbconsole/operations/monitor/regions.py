@@ -46,6 +46,7 @@ def _is_down(snapshot: FleetSnapshot, region: str, unreachable: int) -> bool:
 def _finding(snapshot: FleetSnapshot, region: str, together: Sequence[Finding]) -> Finding:
     size = sum(snapshot.region_of(name) == region for name in snapshot.readings)
     share = f"all {size:,}" if size == len(together) else f"{len(together):,} of {size:,}"
+    share = "both" if size == 2 else share
     message = f"region down: {share} namespaces unreachable ({_named(together)})"
     grade = min((finding.severity for finding in together), key=lambda each: each.rank)
     fix = command_line(
