@@ -35,7 +35,7 @@ def run_as_markdown(result: RunResult, events: Sequence[RunEvent]) -> list[str]:
 
 def result_facts(result: RunResult) -> Iterator[tuple[str, Cell]]:
     if result.totals:
-        yield "Result", show_totals(result.totals)
+        yield "Result", show_totals(result.totals, result.known_repeats)
     reasons = sorted(result.left.items(), key=lambda item: -item[1])
     yield from (("Left", f"{count:,}: {reason}") for reason, count in reasons[:_MOST_REASONS])
     if rest := sum(count for _, count in reasons[_MOST_REASONS:]):

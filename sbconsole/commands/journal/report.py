@@ -93,7 +93,7 @@ def _summary(period: ReportedPeriod) -> Facts:
     )
     outcomes = Counter(run.entry.status for run in period.runs)
     runs = ", ".join(f"{count:,} {status}" for status, count in outcomes.items()) or "none"
-    messages = show_totals(added_up(period.runs))
+    messages = show_totals(added_up(period.runs), sum(run.known_repeats for run in period.runs))
     span = show_duration((period.until - period.since).total_seconds())
     owed = count_of(len(period.owed), "thing") if period.owed else "nothing"
     return Facts(
@@ -195,7 +195,7 @@ def _finding_record(period: ReportedPeriod, episode: Episode) -> dict[str, Any]:
 
 def _run_table(period: ReportedPeriod) -> Table[RunResult]:
     def result(run: RunResult) -> str:
-        said = show_totals(run.totals) or run.plan or run.entry.progress
+        said = show_totals(run.totals, run.known_repeats) or run.plan or run.entry.progress
         return ". ".join(filter(None, [said, run.error]))
 
     columns: list[Column[RunResult]] = [

@@ -35,6 +35,8 @@ class RunResult(NamedTuple):
     """The messages that it did not move, by the reason."""
     archive: str | None
     error: str | None
+    known_repeats: int = 0
+    """The possible repeats that it counted, even if their total is not known."""
 
 
 def result_of_run(journal: Journal, entry: JournalEntry) -> RunResult:
@@ -61,7 +63,11 @@ def result_of_run(journal: Journal, entry: JournalEntry) -> RunResult:
         counts = {key: result[key] for key in _COUNTS if key in result}
         totals |= {key: n for key, n in counts.items() if n is None or (n and type(n) is int)}
     archive, error = (result.get(key) for key in ("archive", "error"))
-    return RunResult(entry, result.get("plan", ""), totals, left, archive, error)
+    known_repeats = totals.get(_REPEATS) or 0
+    if entry.kind is RunKind.REGION:
+        bounds = (each.get("repeats", {}).get("at_most", 0) for each in _listed(result, "schemes"))
+        known_repeats = sum(bounds)
+    return RunResult(entry, result.get("plan", ""), totals, left, archive, error, known_repeats)
 
 
 def _of_transfer(journal: Journal, entry: JournalEntry, result: Mapping[str, Any]) -> Totals:
@@ -103,8 +109,10 @@ def added_up(results: Sequence[RunResult]) -> Totals:
     return totals
 
 
-def show_totals(totals: Totals) -> str:
-    return ", ".join(
-        f"{'?' if count is None else format(count, ',')} {key.replace('_', ' ')}"
-        for key, count in totals.items()
-    )
+def show_totals(totals: Totals, known_repeats: int = 0) -> str:
+    def figure(key: str, count: int | None) -> str:
+        if count is not None:
+            return f"{count:,}"
+        return f"{known_repeats:,}+?" if key == _REPEATS and known_repeats else "?"
+
+    return ", ".join(f"{figure(key, n)} {key.replace('_', ' ')}" for key, n in totals.items())

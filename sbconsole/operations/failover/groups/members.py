@@ -20,6 +20,7 @@ from sbconsole.operations.context import Context
 from sbconsole.operations.entities.forwarding import upstream_first, with_upstream
 from sbconsole.operations.entities.status import UNFENCED
 from sbconsole.operations.failover.procedure import MessageImpact
+from sbconsole.operations.failover.record import RecordReader
 from sbconsole.operations.failover.state import (
     FailoverAction,
     FailoverState,
@@ -135,7 +136,10 @@ class Members:
         if self.is_fenced(member):
             back = command_line("failback", self.group.name, "--from", self.name_of(member))
             is_standby = self.group.pattern is Pattern.ACTIVE_PASSIVE
-            cure = command_line("unfence", member.send_target, "--sends") if is_standby else back
+            fences = RecordReader(self.context.journal).read().fences
+            is_by_hand = member.send_target in fences and not self.failovers_from(member)
+            unfence = command_line("unfence", member.send_target, "--sends")
+            cure = unfence if is_standby or is_by_hand else back
             return f"{member} takes no sends. First: {cure}"
         return self.why_absent(member)
 

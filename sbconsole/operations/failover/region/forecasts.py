@@ -45,15 +45,17 @@ def _held_by_member(found: Survey, scheme: MovingScheme) -> int | None:
 def with_cost(counted: Forecast, plan: Mapping[str, Any], *, is_resumed: bool) -> Forecast:
     """A later plan leaves out the cost of the steps that are done, so the greater cost stands."""
     cost = dict(plan["cost"])
+    if cost["stranded"]:
+        cost["stranded"] = max(0, cost["stranded"] - counted.of_groups)
     if is_resumed:
         earlier = {name: getattr(counted, name) for name in cost}
         cost = {
             n: None if None in (cost[n], was) else max(cost[n], was) for n, was in earlier.items()
         }
         return structs.replace(counted, **cost)
-    if cost["stranded"]:
-        cost["stranded"] = max(0, cost["stranded"] - counted.of_groups)
     before = counted.before
+    if plan["scheme"] == Pattern.ALL_ACTIVE and before is not None:
+        before = max(before, cost["stranded"] or 0)  # It also holds what waits to be copied.
     if plan["scheme"] == Pattern.ACTIVE_PASSIVE and "to_drain" in plan:
         before = total([before, plan["to_drain"]])
     return structs.replace(counted, before=before, **cost)

@@ -11,6 +11,7 @@ from typing import Any
 
 from sbconsole.model.encoding import from_json
 from sbconsole.model.errors import BadInput, ConsoleError, Refusal, Refused, did_you_mean
+from sbconsole.model.fleet.pairs import GEO_DR
 from sbconsole.model.report.blocks import Report
 from sbconsole.model.report.plans import Outcome, Plan, Progress
 from sbconsole.operations.changes import Change, own_refusals
@@ -25,12 +26,14 @@ from sbconsole.operations.failover.region.state import (
     RegionRequest,
 )
 from sbconsole.operations.failover.region.survey import Survey
-from sbconsole.operations.failover.state import FailoverRequest
+from sbconsole.operations.failover.state import FailoverAction, FailoverRequest
 from sbconsole.operations.runs import Run
 from sbconsole.store.journal import JournalEntry
 
 SKIPPED = "skipped"
 """The outcome of a scheme that has not begun, because the run stopped or another must go first."""
+
+COSTS = ("stranded", "lost", "repeated")
 
 _FLAGS_OF_ONE_SCHEME = ("--to", "--partner", "--from")
 
@@ -95,6 +98,20 @@ class Part:
     def has_moved(self) -> bool:
         """Whether it has taken all its steps, although something may still be owed."""
         return self.outcome in (Outcome.DONE, Outcome.PARTIAL) and not self.is_open
+
+    @property
+    def costs(self) -> dict[str, int | None]:
+        """What the plan costs this scheme. A group that stays is stranded if its alias leaves."""
+        if self.will_run:
+            return {name: getattr(self.forecast, name) for name in COSTS}
+        is_left_behind = not self.has_moved and any(
+            first.will_run
+            and first.request.action is FailoverAction.FAILOVER
+            and first.scheme.kind == GEO_DR
+            and first.scheme.namespaces[0] == self.scheme.namespaces[0]
+            for first in self.after
+        )
+        return {"stranded": self.forecast.before} if is_left_behind else {}
 
     @property
     def data(self) -> dict[str, Any]:

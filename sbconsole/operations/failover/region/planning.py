@@ -19,7 +19,7 @@ from sbconsole.operations.context import Context
 from sbconsole.operations.failover.planning import Prepare, findings_block
 from sbconsole.operations.failover.region import tables
 from sbconsole.operations.failover.region.forecasts import total
-from sbconsole.operations.failover.region.parts import Part, plan_parts
+from sbconsole.operations.failover.region.parts import COSTS, Part, plan_parts
 from sbconsole.operations.failover.region.running import RegionRun
 from sbconsole.operations.failover.region.state import (
     RegionRequest,
@@ -106,10 +106,7 @@ def _plan(
         "action": request.action,
         "schemes": list(map(tables.plan_record, parts)),
         "unprotected": [address for addresses in unprotected.values() for address in addresses],
-        "cost": {
-            name: total([getattr(part.forecast, name) for part in to_run])
-            for name in ("stranded", "lost", "repeated")
-        },
+        "cost": {name: total([part.costs.get(name, 0) for part in parts]) for name in COSTS},
         "steps": list(map(_as_step, to_run)),
         "findings": findings,
     }

@@ -10,7 +10,7 @@ from sbconsole.model.report.blocks import Block, Cell, Column, Facts, Table, Ton
 from sbconsole.model.report.plans import Outcome
 from sbconsole.model.text import some_of
 from sbconsole.model.times import age, show_duration
-from sbconsole.operations.failover.region.parts import Part
+from sbconsole.operations.failover.region.parts import COSTS, Part
 from sbconsole.operations.failover.state import FailoverAction
 
 Bounds = dict[str, str]
@@ -63,7 +63,7 @@ def plan_record(part: Part) -> dict[str, Any]:
         "after": list(dict.fromkeys(other.name for other in part.after)),
         "before": forecast.before,
         "counted_at": forecast.counted_at,
-        "cost": {name: getattr(forecast, name) for name in ("stranded", "lost", "repeated")},
+        "cost": {name: getattr(forecast, name) for name in COSTS} | part.costs,
         "at_most": list(_forecast_bounds(part)),
         "steps": data.get("steps", []),
         "warnings": data.get("warnings", part.change.plan.warnings if part.change else []),
@@ -73,9 +73,10 @@ def plan_record(part: Part) -> dict[str, Any]:
 def plan_table(parts: Sequence[Part]) -> Table[Part]:
     def count(field: str) -> Column[Part]:
         def cell(part: Part) -> Cell:
-            value, is_cost = getattr(part.forecast, field), field != "before"
+            is_cost = field in COSTS
+            value = part.costs.get(field) if is_cost else part.forecast.before
             is_old = bool(part.forecast.counted_at) and field in ("before", "stranded")
-            is_blank = is_cost and not part.will_run
+            is_blank = is_cost and field not in part.costs
             is_bound = field in _forecast_bounds(part)
             return (
                 ""
@@ -89,7 +90,7 @@ def plan_table(parts: Sequence[Part]) -> Table[Part]:
     columns: list[Column[Part]] = [
         Column("SCHEME", lambda part: part.name, flexible=True),
         Column("GOES TO", _destination, flexible=True),
-        *map(count, ("before", "stranded", "lost", "repeated")),
+        *map(count, ("before", *COSTS)),
         Column("KIND", lambda part: part.scheme.kind, optional=True),
         Column("FROM", lambda part: part.data.get("from", ""), optional=True),
     ]

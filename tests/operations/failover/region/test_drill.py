@@ -103,6 +103,7 @@ def test_the_runbooks_drill_with_live_traffic_agrees_with_the_broker_id_by_id(
     assert len((first | second) - twice) < len(twice) / 4
     assert stranded <= named(back, "ledger")
     assert back["totals"]["repeated"] is not None
+    assert f"{len(first) + back['totals']['repeated']:,}+? possibly repeated" in cli("report").out
     assert not broker.twice("posting", "month-end", "email", "newsletter", "report")
 
     assert {name for name in rows if rows[name]["repeats"]["by_design"]} == {

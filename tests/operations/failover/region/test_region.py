@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime
 
 from tests.operations.failover.processes import KILLED, in_a_process
 from tests.support.failovers import add_hook, roles, watch_arm
@@ -103,6 +104,34 @@ def test_an_outage_is_said_once_and_a_failure_holds_up_only_what_must_follow_it(
     assert of_the_region(0) == [("region-left", BACK)]
     assert by_name(cli.json(f"{OVER} --only e*,geo --yes"), "moved") == {"emails": 3}
     assert sandbox.ids("west/emails") == ["m1", "m2", "m3"]
+
+
+def test_what_an_alias_strands_is_counted_once_whether_or_not_its_group_can_move(cli, sandbox):
+    sandbox.send("dr/receipts", 2)
+    cli("overview", 0)
+    lose_the_region(sandbox)
+    line = f"{FORCED} --only dr,receipts"
+
+    cli("fence west/receipts --yes", 0)
+    plan = cli.json(f"{line} --dry-run")
+    assert by_name(plan, "reason")["receipts"].endswith("First: unfence west/receipts --sends")
+    assert plan["cost"]["stranded"] == 2
+
+    cli("unfence west/receipts --sends --yes", 0)
+    add_hook(cli, "flip", "raise SystemExit(1)", at="before")
+    assert by_name(cli.json(f"{line} --yes", 1), "outcome")["dr"] == "failed"
+    assert cli.json(f"{line} --dry-run")["cost"]["stranded"] == 2
+
+
+def test_a_promotion_is_not_dated_from_the_last_reading_before_the_outage(cli, sandbox):
+    cli("overview", 0)
+    sandbox.fault("geo", "outage")
+    began = datetime.now(UTC)
+    cli("failover geo --force --accept-data-loss --yes", 0)
+    sandbox.fault("geo", "firewall")  # ARM answers, and the counts are still the old ones.
+    findings = cli.json("report", 4)["findings"]
+    beginnings = {f["rule"]: datetime.fromisoformat(f["began_at"]) for f in findings}
+    assert min(beginnings["failed-over"], beginnings["unprotected-pairing"]) >= began
 
 
 def test_a_machine_that_never_saw_the_region_moves_what_it_can_and_says_what_it_cannot(
