@@ -33,7 +33,7 @@ class Witness:
         self._consumers[source]._rate = MessageRate(per_minute=60_000, start=0)
 
     def twice(self, *kinds):
-        return {name for name, at in list(self.got.items()) if at[1:] and name.startswith(kinds)}
+        return {name for name, at in self.got.copy().items() if at[1:] and name.startswith(kinds)}
 
 
 def named(account, scheme):
