@@ -156,7 +156,10 @@ class ConsoleApp(App[None], inherit_bindings=False):
 
     async def on_event(self, event: events.Event) -> None:
         is_typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
-        if not is_typed:
+        if isinstance(event, events.MouseDown | events.MouseUp) and not event.is_forwarded:
+            if self.screen is not self.main or self.main.bar.admit_click(event):
+                await super().on_event(event)
+        elif not is_typed:
             await super().on_event(event)
         elif self.typeahead.admit(event):
             self.pacing.key_typed()

@@ -73,6 +73,27 @@ async def test_a_long_table_has_a_scrollbar_that_the_wheel_and_a_click_move(show
         assert console.text.count("▐") == 1
 
 
+async def test_a_click_on_a_row_ends_a_filter_and_leaves_a_command_its_keys(showing):
+    def click(x, y):
+        """The pilot's own clicks go straight to the screen, and not through the app."""
+        for kind in (events.MouseDown, events.MouseUp):
+            console.app.post_message(kind(None, x, y, 0, 0, 1, False, False, False))
+
+    async with showing(table(numbered(30))) as (console, _):
+        console.press("/", "2")
+        await console.no_longer_sees(" q0 ")
+        click(5, 5)
+        await console.selects("q12 ")
+        await console.sees("/2 .* 2/12 of 30")
+        console.press(":", "p")
+        await console.sees(": p")
+        click(5, 4)
+        console.press(*"eek", "space")
+        await console.sees("ADDRESS")
+        console.press("escape")
+        await console.sees("/2 .* 2/12 of 30")
+
+
 async def test_our_compositor_draws_what_textuals_would(showing):
     async with showing(table(numbered(30)), Lines(["宽" * 40])) as (console, _):
         console.press(":", "p")  # The bar and its menu lie over the panels.

@@ -231,6 +231,15 @@ class PromptBar(Vertical):
         prompt.edited(self.line)
         self._show_menu()
 
+    def admit_click(self, event: events.MouseEvent) -> bool:
+        """A click on the view would take the focus from the open bar, and the keys with it.
+        So it ends a filter, as Enter does, and is ignored while any other line is typed."""
+        if not self.prompt or event.y >= self.line.region.y:
+            return True
+        if isinstance(self.prompt, FilterPrompt):
+            self.action_accept()
+        return not self.prompt
+
     def on_input_changed(self, event: Input.Changed) -> None:
         event.stop()
         self._edited()
