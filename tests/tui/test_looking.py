@@ -69,6 +69,14 @@ async def test_a_dead_namespace_is_counted_and_its_note_stays_in_view(sandbox, o
         await console.sees("6/7 live", r"! north: (?!no answer yet)")
 
 
+async def test_notes_that_are_cut_can_be_read_in_full(open_console):
+    async with open_console("journal list") as console:
+        console.app.alarms += [f"{side}: {'the link is down, ' * 6}still." for side in "ab"]
+        await console.sees("n in full")
+        console.press("n")
+        await console.matches_at_both_sizes("notes")
+
+
 async def test_a_filter_narrows_as_it_is_typed_and_escape_clears_it(open_console):
     async with open_console("status east") as console:
         await console.sees(" mail +0")

@@ -1,5 +1,7 @@
 """Forms that begin with what an entity or a rule has now."""
 
+from collections.abc import Iterable
+
 from sbconsole.commands.catalog import BUILT_IN
 from sbconsole.commands.registry import Command, Parameter, Risk, Type
 from sbconsole.model.address import Address
@@ -8,6 +10,7 @@ from sbconsole.model.fleet.entities import Entity
 from sbconsole.model.sql import Rule, SqlFilter
 from sbconsole.model.text import command_line
 from sbconsole.operations.entities.settings import BY_KEY, main_values, parse_setting
+from sbconsole.tui.completion import Offer
 from sbconsole.tui.dialogs.form import CommandForm
 
 
@@ -55,6 +58,10 @@ class CreateForm(CommandForm):
     def __init__(self, start: str) -> None:
         super().__init__(BUILT_IN["entity create"], {"address": start})
         self._start = start
+
+    def known_values(self, parameter: Parameter) -> Iterable[Offer]:
+        """Every address that is known is taken already."""
+        return () if parameter.name == "address" else super().known_values(parameter)
 
     def check(self) -> None:
         if self.values["address"] == self._start:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from textual import on
@@ -105,6 +105,9 @@ class CommandForm(ModalScreen[None]):
     def label(self, parameter: Parameter) -> str:
         return parameter.name if parameter.is_option else parameter.name.upper()
 
+    def known_values(self, parameter: Parameter) -> Iterable[Offer]:
+        return [Offer(word) for word in parameter.choices] or self.app.offers(parameter.type)
+
     def check(self) -> None:
         """Raises `BadInput` while the form is still open, so that nothing typed is lost."""
         parse_line(self.line)
@@ -161,8 +164,7 @@ class CommandForm(ModalScreen[None]):
         parameter, typed = field.parameter, field.control.value.strip().casefold()
         if not (typed or parameter.is_required):
             return []
-        known = [Offer(word) for word in parameter.choices] or self.app.offers(parameter.type)
-        offers = matching(known, typed)
+        offers = matching(self.known_values(parameter), typed)
         return [] if any(offer.word == typed for offer in offers) else offers[:_MOST_OFFERS]
 
     @on(Input.Changed)
