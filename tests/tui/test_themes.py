@@ -74,3 +74,12 @@ def test_a_theme_saved_on_windows_reads_the_same(tmp_path):
     path = tmp_path / "mine.toml"
     path.write_text(DARK.replace("muted", "Muted"), encoding="utf-8-sig", newline="\r\n")
     assert read_theme(path) == THEMES["dark"]
+
+
+async def test_the_cursor_of_a_line_has_the_ansi_themes_colour(open_console):
+    async with open_console("journal list") as console:
+        console.app.use_theme("ansi")
+        console.press("/", "x")
+        await console.sees(" /x ")
+        [cursor] = [segment.style for segment in console.strips[-2] if segment.style.reverse]
+        assert cursor.color.number == THEMES["ansi"]["highlight"].color.number

@@ -93,12 +93,28 @@ async def test_replication_shows_the_side_that_serves(open_console, sandbox):
         await console.sees("╭ east/orders", "FAILED OVER", "┏ west/orders")
 
 
+async def test_a_low_side_panel_draws_one_chart_whole(open_console):
+    async with open_console(size=(120, 20)) as console:
+        await console.selects("east/payments")
+        await console.sees("Dead letters  40", "0┤")
+        assert "│ Active " not in console.text
+
+
 async def test_geo_dr_shows_both_sides_and_their_readiness(open_console):
     async with open_console("pairs") as console:
         await console.sees("Primary: dr-east", "Secondary: dr-west", "checked at")
         await console.matches_at_both_sizes("geodr")
         console.press("j")
         await console.sees("Behind by", "A planned failover loses nothing")
+
+
+async def test_readiness_keeps_its_room_beside_stranded_messages(open_console, sandbox, cli):
+    sandbox.queue("dr-east/left")
+    sandbox.send("dr-east/left", 2)
+    assert cli.fork("failover dr --yes").wait() == 0
+    async with open_console("pairs") as console:
+        console.app.alarms += ["one note", "and another"]
+        await console.sees("Stranded: ", "and another", "● SERVES", "│ FAILED OVER at ")
 
 
 async def test_dead_letters_and_a_check_have_screens_of_their_own(open_console, sandbox):

@@ -73,12 +73,11 @@ class GeoDrView(SnapshotView):
     def on_mount(self) -> None:
         self.query_one("#pairs").border_title = safe("Pairings")
         self.query_one("#former").border_title = safe("Stranded: left behind by a failover")
-        self.query_one("#former").display = False
 
     def show(self, report: Report, snapshot: FleetSnapshot, settled: bool) -> None:
         pairs, *former = (block for block in report.blocks if isinstance(block, Table))
         self.query_one("#pairs", RowTable).show(pairs, settled=settled)
-        self.query_one("#former").display = bool(former)
+        self.set_class(bool(former), "-stranded")
         for table in former:
             self.query_one("#former", RowTable).show(table)
         self._show_selected()

@@ -20,6 +20,8 @@ from sbconsole.tui.widgets.chart_data import DEPTH_TITLES, depth_plot, follow_ru
 if TYPE_CHECKING:
     from sbconsole.tui.app import ConsoleApp
 
+_HEIGHT_FOR_TWO_CHARTS = 22  # lines; with fewer, each would be only its title
+
 
 class SelectionPanel(Vertical):
     """The last hour of a namespace or an entity, as polling saw it. It asks Azure for nothing."""
@@ -51,8 +53,14 @@ class SelectionPanel(Vertical):
             return
         address = self._selected()
         retitle(self, safe(address or ""), safe("the last hour, in UTC" if address else ""))
-        for measure in DEPTH_TITLES:
-            plot = depth_plot(snapshot, address, measure, self._runs) if address else None
+        plots = {
+            measure: depth_plot(snapshot, address, measure, self._runs) if address else None
+            for measure in DEPTH_TITLES
+        }
+        if self.layout.name == "vertical" and self.size.height < _HEIGHT_FOR_TWO_CHARTS:
+            has_dead_letters = plots["dead"] and any(plots["dead"].values)
+            plots["active" if has_dead_letters else "dead"] = None
+        for measure, plot in plots.items():
             self.query_one(f"#{measure}", TimeChart).show(plot)
         figures = self.query_one(BlockText)
         figures.show([key_figures(snapshot, address)] if address else [])
