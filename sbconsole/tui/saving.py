@@ -20,6 +20,8 @@ _PREAMBLE = """\
 
 @dataclass
 class Step:
+    """A command that was given in the console, and what went wrong with it, if anything."""
+
     line: str
     trouble: str
 

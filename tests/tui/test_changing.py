@@ -134,7 +134,7 @@ async def test_a_long_plan_keeps_its_cost_by_the_buttons(sandbox, cli, open_cons
     sandbox.send("dr-east/payments", 3)
     assert cli.fork("failover dr --yes").wait() == 0
     async with open_console("failback dr --stranded move --delete-entities") as console:
-        await console.sees("enter cancel", "CANNOT BE UNDONE: rescue", "at risk: 3 repeated")
+        await console.sees("enter cancel", "CANNOT BE UNDONE: rescue", "at risk: 3 may be repeated")
         await console.no_longer_sees("CRIT dr: The alias")
 
 

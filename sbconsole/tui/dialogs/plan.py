@@ -327,4 +327,4 @@ def _gravest(plan: Plan) -> Iterator[Toned | str]:
 
 
 def _cost(name: str, count: int | None) -> str:
-    return f"{'some may be' if count is None else format(count, ',')} {name}"
+    return f"some may be {name}" if count is None else f"{count:,} may be {name}"
