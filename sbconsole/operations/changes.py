@@ -13,7 +13,7 @@ from sbconsole.model.report.plans import Outcome, Plan
 from sbconsole.model.text import without_secrets
 from sbconsole.operations.context import Context
 from sbconsole.operations.runs import Run
-from sbconsole.store.journal import RunKind, new_run_id
+from sbconsole.store.journal import RunKind
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def _unexecuted(plan: Plan, change: Change) -> Report:
 
 
 def _begin(context: Context, change: Change, line: str) -> Run:
-    run_id = change.resumes or change.part or new_run_id()
+    run_id = change.resumes or change.part or context.journal.new_run_id()
     run = Run(run_id, context.journal, context.operator.progress, essential=change.essential)
     identity = context.azure.identity
     operator = f"{getpass.getuser()} as {identity}" if identity else getpass.getuser()

@@ -6,6 +6,7 @@ import fcntl
 import os
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -147,10 +148,6 @@ class RunEvent(NamedTuple):
     text: str
 
 
-def new_run_id() -> str:
-    return f"{now():%m%d-%H%M%S}-{secrets.token_hex(2)}"
-
-
 def part_id(run: str, name: str) -> str:
     """A part of a run has an entry of its own. No other id holds a dot."""
     return f"{run}.{name}"
@@ -163,6 +160,15 @@ class Journal:
         self.database = Database(state_dir / "journal.db", _MIGRATIONS, durable=True)
         self._lock_dir = state_dir / "running"
         self._locks: dict[str, int] = {}
+
+    def new_run_id(self) -> str:
+        """A script's runs may begin in the same second, and so can draw the same id."""
+        while True:
+            run = f"{now():%m%d-%H%M%S}-{secrets.token_hex(2)}"
+            with suppress(StoreUnusable):  # `begin` reports it.
+                if self.database.rows("SELECT 1 FROM runs WHERE id = ?", run):
+                    continue
+            return run
 
     def begin(
         self, run: str, kind: RunKind, line: str, operator: str, state: bytes, claims: Sequence[str]
