@@ -1,16 +1,17 @@
 """Finding the settings and the state folder, then opening the console or running one command."""
 
+from __future__ import annotations
+
 import asyncio
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from sbconsole.azure.clouds import CLOUDS
 from sbconsole.cli.demo import demo_sandbox
-from sbconsole.cli.detach import Leave, detachable
-from sbconsole.cli.headless import run_headless, run_local
 from sbconsole.cli.streams import complain
 from sbconsole.commands.parser import Invocation, Options
 from sbconsole.commands.registry import Risk
@@ -19,7 +20,11 @@ from sbconsole.config.loading import default_state_dir, load
 from sbconsole.config.settings import Settings
 from sbconsole.model.errors import BadInput, Denied, Exit
 
-_CONSOLE = "sbconsole.tui.terminal:run_console"  # imported on use, since Textual is slow to load
+if TYPE_CHECKING:
+    from sbconsole.cli.detach import Leave
+
+# The console and the shell are each imported on use, so that neither waits for the other to load.
+_CONSOLE = "sbconsole.tui.terminal:run_console"
 
 
 def start(invocation: Invocation) -> Exit:
@@ -27,6 +32,8 @@ def start(invocation: Invocation) -> Exit:
     if options.scenario and not options.demo:
         raise BadInput(f"--scenario needs --demo. Or: sandbox up --scenario {options.scenario}")
     if command and command.risk is Risk.LOCAL:
+        from sbconsole.cli.headless import run_local
+
         return asyncio.run(run_local(command, invocation))
     if options.demo and (options.config or options.hosts or invocation.arguments.get("detach")):
         raise BadInput(
@@ -37,6 +44,8 @@ def start(invocation: Invocation) -> Exit:
         return _start(invocation)
     if command and command.keeps_no_records:
         raise BadInput(f"{command.name} cannot take --detach: nobody would see what it prints.")
+    from sbconsole.cli.detach import detachable
+
     attached = replace(invocation, arguments={**invocation.arguments, "detach": False})
     return detachable(lambda leave: _start(attached, leave), options.output)
 
@@ -62,6 +71,8 @@ def _start(invocation: Invocation, leave: Leave | None = None) -> Exit:
         if command is None or command.needs_azure:
             _sign_in(settings)
         if command:
+            from sbconsole.cli.headless import run_headless
+
             return asyncio.run(run_headless(settings, state_dir, invocation, leave))
         if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
             raise BadInput("The console needs a terminal. Give a command, or see: sbconsole --help")

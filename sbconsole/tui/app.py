@@ -134,8 +134,17 @@ class ConsoleApp(App[None], inherit_bindings=False):
     def use_theme(self, name: str) -> None:
         self.theme = name
 
+    def refresh_css(self, animate: bool = True) -> None:
+        """Choosing the first theme would have the styles parsed twice before the first frame."""
+        if self.screen_stack:
+            super().refresh_css(animate)
+
     def get_default_screen(self) -> MainScreen:
         self.main = MainScreen()
+        # Textual would add these after the first layout, and then style every widget again.
+        breakpoints = (self.HORIZONTAL_BREAKPOINTS, self.VERTICAL_BREAKPOINTS)
+        for extent, classes in zip(self.size, breakpoints, strict=True):
+            self.main.add_class(max(each for each in classes if each[0] <= extent)[1], update=False)
         return self.main
 
     def get_line_filters(self) -> Sequence[LineFilter]:
@@ -382,6 +391,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
         if name not in themes:
             problems.append(f"There is no theme {name}.{did_you_mean(name, themes)}")
         self.use_theme(name if name in themes else usual)
+        self.stylesheet.set_variables(self.get_css_variables())
         return problems
 
     def _connect(self) -> None:
