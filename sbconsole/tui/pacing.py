@@ -3,14 +3,16 @@
 import asyncio
 import gc
 import time
+from contextlib import suppress
 from typing import NoReturn
 
 from sbconsole.tui.backend import Backend
 
-_LONGEST_HOLD = 0.08  # seconds, as are the rest
+_LONGEST_HOLD = 0.08  # seconds, as are the other times
 _TIME_TO_WRITE = 0.003  # Another thread writes a frame to the terminal.
 _PAUSE, _LONG_PAUSE = 0.15, 0.6
 _COLLECT_EVERY = 10.0
+_NEW_OBJECTS = 20_000
 
 
 class Pacing:
@@ -20,6 +22,7 @@ class Pacing:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._typed_at = 0.0
+        self._key_finished = asyncio.Event()
         self._release_timer: asyncio.TimerHandle | None = None
 
     def key_typed(self) -> None:
@@ -38,11 +41,19 @@ class Pacing:
         self._release_timer = None
         self._backend.release()
         gc.enable()
+        if gc.get_count()[0] > _NEW_OBJECTS:  # before Python does so in the way of a key
+            gc.collect(0)
+        self._key_finished.set()
+        self._key_finished.clear()
 
     async def pause_in_typing(self, *, or_after: float, lasting: float = _PAUSE) -> None:
+        """If no pause comes, it returns just after a key's repaint, with the next key far off."""
         deadline = time.monotonic() + or_after
-        while (left := min(self._typed_at + lasting, deadline) - time.monotonic()) > 0:
-            await asyncio.sleep(left)
+        while (left := self._typed_at + lasting - time.monotonic()) > 0:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._key_finished.wait(), left)
+                if time.monotonic() > deadline:
+                    return
 
     async def keep_collecting_garbage(self) -> NoReturn:
         """Textual's old lines are cycles, and it takes a while to find them among a fleet's
