@@ -51,7 +51,8 @@ class Pacing:
         deadline = time.monotonic() + or_after
         while (left := self._typed_at + lasting - time.monotonic()) > 0:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._key_finished.wait(), left)
+                async with asyncio.timeout(left):
+                    await self._key_finished.wait()
                 if time.monotonic() > deadline:
                     return
 
