@@ -10,7 +10,7 @@ from textual.strip import Strip
 
 class VisibleLinesCompositor(Compositor):
     """For any change, Textual's own draws every line of the widgets near it, and of the
-    containers behind those. That was half the cost of moving the cursor."""
+    containers behind those, even when only the cursor has moved."""
 
     def _render_chops(
         self, crop: Region, is_rendered_line: Callable[[int], bool]
